@@ -1,0 +1,22 @@
+"""Depth from one RGB picture, in a single pass of a diffusion U-Net."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from depthmaster.encodings import DepthEncoding
+    from depthmaster.errors import DepthMasterError
+    from depthmaster.estimator import DepthEstimator
+    from depthmaster.prediction import Prediction
+
+__version__ = "0.1.0"
+__all__ = ["DepthEncoding", "DepthEstimator", "DepthMasterError", "Prediction"]
+
+_MODULES = dict(zip(__all__, ["encodings", "estimator", "errors", "prediction"], strict=True))
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that `--help` does not wait for torch."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'depthmaster' has no attribute {name!r}")
+    return getattr(import_module(f"depthmaster.{_MODULES[name]}"), name)

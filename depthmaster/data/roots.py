@@ -1,0 +1,76 @@
+"""A data set's files, in a folder or read in place from a tar."""
+
+import io
+import os
+import tarfile
+from pathlib import Path
+
+import numpy as np
+
+from depthmaster.errors import DepthMasterError, blame
+from depthmaster.images import UNREADABLE, open_image, to_rgb
+
+
+class Root:
+    """Files by their POSIX path below the root. Safe to read from threads and worker processes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._members: dict[str, tuple[int, int]] | None = None
+        if path.is_file() and path.suffix != ".mat":
+            with (
+                blame(f"{path} is not a whole, uncompressed tar", tarfile.TarError, OSError),
+                tarfile.open(path, "r:") as tar,
+            ):
+                self._members = {m.name.removeprefix("./"): (m.offset_data, m.size) for m in tar if m.isfile()}
+
+    def names(self) -> list[str]:
+        """Every file that is not hidden: a tar's in stored order, a folder's sorted."""
+        if self._members is not None:
+            names = list(self._members)
+        else:
+            walk = (
+                (Path(folder).relative_to(self.path), files)
+                for folder, _, files in os.walk(self.path, followlinks=True)
+            )
+            names = sorted(f"{folder.as_posix()}/{file}".removeprefix("./") for folder, files in walk for file in files)
+        return [name for name in names if "/." not in f"/{name}"]
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file() if self._members is None else name in self._members
+
+    def stamp(self, name: str) -> tuple[int, int, int]:
+        """Changes whenever the file does."""
+        status = (self.path if self.path.is_file() else self.path / name).stat()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def open(self, name: str) -> io.BytesIO:
+        with blame(self.path / name, OSError):
+            if self._members is None:
+                return io.BytesIO((self.path / name).read_bytes())
+            if name not in self._members:
+                raise DepthMasterError(f"{self.path} has no {name}")
+            offset, size = self._members[name]
+            with self.path.open("rb") as archive:
+                archive.seek(offset)
+                return io.BytesIO(archive.read(size))
+
+    def rgb(self, name: str) -> np.ndarray:
+        """uint8 HxWx3 as stored: EXIF rotation would part the picture from its depth."""
+        with blame(self.path / name, *UNREADABLE):
+            return to_rgb(open_image(self.open(name)))
+
+    def picture_size(self, name: str) -> tuple[int, int]:
+        with blame(self.path / name, *UNREADABLE):
+            return open_image(self.open(name)).size[::-1]
+
+    def map(self, name: str) -> np.ndarray:
+        """The HxW numbers of a `.npy` file or a one-channel picture, in their stored type."""
+        with blame(self.path / name, *UNREADABLE):
+            file = self.open(name)
+            values = np.asarray(np.load(file) if name.lower().endswith(".npy") else open_image(file))
+            if values.ndim != 2:
+                values = values.squeeze()
+            if values.ndim != 2 or values.dtype.kind not in "buif":
+                raise ValueError(f"expected one channel of numbers, but found shape {values.shape} of {values.dtype}")
+            return values

@@ -1,0 +1,1 @@
+"""Seeded synthetic scenes with exact depth: rooms, streets and robot table-tops."""

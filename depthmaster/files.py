@@ -1,0 +1,92 @@
+"""Writing outputs so that they appear whole or not at all, and finding the files that ship with the package."""
+
+import hashlib
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from depthmaster.errors import DepthMasterError, blame
+
+
+def bundled(name: str) -> Path:
+    """The `configs` or `checkpoints` folder: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`. The file or folder made there replaces `path` if the block succeeds."""
+    draft = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
+    retired = draft.with_name(f"{draft.name}-old")
+    try:
+        with blame(path, OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield draft
+            if draft.is_dir() and path.is_dir():
+                path.rename(retired)
+            draft.replace(path)
+    finally:
+        for leftover in (draft, retired):
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            elif leftover.exists():
+                leftover.unlink()
+
+
+@contextmanager
+def exclusive(folder: Path, name: str = "") -> Iterator[None]:
+    """Create `folder`, and keep other runs that use the same `name` out of it."""
+    lock = FileLock(folder / f".lock{name}", timeout=6)  # the workers of a killed run hold it for up to 5 s
+    with blame(folder, OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise DepthMasterError(f"{folder}: another run is writing there") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    with blame(path, OSError, ValueError):
+        return json.loads(path.read_bytes())
+
+
+def hold_settings(record: Path, settings: dict[str, Any]) -> None:
+    """Record the settings of a resumable job, or refuse if an earlier run recorded different ones."""
+    if not record.exists():
+        return write_json(record, settings)
+    earlier, now = read_json(record), json.loads(json.dumps(settings))
+    changes = [
+        f"{key} was {earlier.get(key)}, now {now.get(key)}" for key in earlier | now if earlier.get(key) != now.get(key)
+    ]
+    if changes:
+        raise DepthMasterError(
+            f"{record.parent} holds a run with other settings ({'; '.join(changes)}). Choose another output folder."
+        )
+
+
+def digest(*parts: object) -> str:
+    """A short hash of bytes, or of anything whose `repr` is stable."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        hasher.update(part if isinstance(part, bytes | memoryview) else repr(part).encode())
+    return hasher.hexdigest()[:32]

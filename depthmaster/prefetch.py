@@ -1,0 +1,22 @@
+"""Overlaps reading and writing with the network."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+THREADS = min(os.cpu_count() or 1, 8)
+
+
+def prefetch(work: Callable[[Item], Result], items: Iterable[Item], ahead: int = THREADS) -> Iterator[Result]:
+    """`map` on threads. Unlike `Executor.map` it holds only `ahead` items at once, so memory stays flat."""
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(min(THREADS, ahead)) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) >= ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
