@@ -1,0 +1,1 @@
+"""The network: image -> encoder -> one U-Net pass -> decoder -> map."""

@@ -1,0 +1,107 @@
+"""Rewrites a network for inference. The function that it computes stays the same."""
+
+from typing import Any
+
+import torch
+from diffusers.models.attention import BasicTransformerBlock
+from diffusers.models.resnet import ResnetBlock2D
+from diffusers.models.upsampling import Upsample2D
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from depthmaster.model.light import Float32Conv
+from depthmaster.model.network import DepthNetwork
+from depthmaster.model.unet import TIMESTEP, OneStepUNet
+from depthmaster.model.vae import VaeDecoder
+
+
+class _Residual(nn.Module):
+    """A ResNet block that works in place, with the constant timestep folded into a bias."""
+
+    def __init__(self, block: Any, time_embedding: Tensor | None) -> None:
+        super().__init__()
+        self.norm1, self.conv1, self.norm2, self.conv2 = block.norm1, block.conv1, block.norm2, block.conv2
+        self.shortcut = block.conv_shortcut or nn.Identity()
+        if time_embedding is not None:
+            self.conv1.bias.data = self.conv1.bias + block.time_emb_proj.float()(silu(time_embedding))[0]
+
+    def forward(self, features: Tensor, *_: object, **__: object) -> Tensor:
+        hidden = self.conv1(silu(self.norm1(features), inplace=True))
+        return self.conv2(silu(self.norm2(hidden), inplace=True)).add_(self.shortcut(features))
+
+
+class _TwoTokenAttention(nn.Module):
+    """Cross-attention to a constant prompt of two tokens. A softmax over two keys is one sigmoid for each head."""
+
+    def __init__(self, attention: Any, prompt: Tensor) -> None:
+        super().__init__()
+        attention.float()
+        heads, out = attention.heads, attention.to_out[0]
+        keys, values = attention.to_k(prompt[0]), attention.to_v(prompt[0])
+        gate = attention.scale * (keys[0] - keys[1])[:, None] * attention.to_q.weight
+        self.gate = nn.Parameter(gate.unflatten(0, (heads, -1)).sum(dim=1))
+        self.swing = nn.Parameter((out.weight * (values[0] - values[1])).unflatten(1, (heads, -1)).sum(dim=2))
+        self.base = nn.Parameter(out(values[1]))
+
+    def forward(self, tokens: Tensor, **_: object) -> Tensor:
+        return nn.functional.linear((tokens @ self.gate.T).sigmoid_(), self.swing, self.base)
+
+
+class _SubPixelUpsample(nn.Module):
+    """Nearest upsampling and a 3x3 convolution, as one transposed convolution with 4/9 of the arithmetic."""
+
+    def __init__(self, upsample: Any) -> None:
+        super().__init__()
+        self.for_odd_sizes, conv = upsample, upsample.conv
+        taps = torch.tensor([[0.0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]])  # the taps that meet one source pixel
+        self.conv = nn.ConvTranspose2d(conv.in_channels, conv.out_channels, 4, stride=2, padding=1, device="meta")
+        kernel = conv.weight.float().flatten(2) @ torch.kron(taps, taps).T
+        self.conv.weight = nn.Parameter(kernel.unflatten(2, (4, 4)).transpose(0, 1).to(conv.weight.dtype))
+        self.conv.bias = conv.bias
+
+    def forward(self, features: Tensor, size: tuple[int, int] | None = None) -> Tensor:
+        if size is None or tuple(size) == tuple(2 * side for side in features.shape[2:]):
+            return self.conv(features)
+        return self.for_odd_sizes(features, size)
+
+
+def _fold(parent: nn.Module, time_embedding: Tensor | None = None, prompt: Tensor | None = None) -> None:
+    for name, child in parent.named_children():
+        if (
+            isinstance(child, ResnetBlock2D)
+            and child.time_embedding_norm == "default"
+            and child.output_scale_factor == 1
+        ):
+            setattr(parent, name, _Residual(child, time_embedding))
+        elif isinstance(child, Upsample2D):
+            setattr(parent, name, _SubPixelUpsample(child))
+        elif isinstance(parent, BasicTransformerBlock) and name == "attn2" and prompt is not None:
+            setattr(parent, name, _TwoTokenAttention(child, prompt))
+        else:
+            _fold(child, time_embedding, prompt)
+
+
+def _fold_unet(unet: OneStepUNet) -> None:
+    timestep = unet.body.time_proj(torch.tensor([TIMESTEP]))
+    _fold(unet.body, unet.body.time_embedding.float()(timestep), unet.prompt.float())
+
+
+def _fold_channel_mean(decoder: VaeDecoder) -> None:
+    last = decoder.decoder.conv_out
+    last.weight, last.bias = (nn.Parameter(p.float().mean(dim=0, keepdim=True)) for p in (last.weight, last.bias))
+    last.out_channels = 1
+
+
+@torch.no_grad()
+def tune(network: DepthNetwork, device: torch.device, dtype: torch.dtype) -> DepthNetwork:
+    """In place. The result cannot be trained or saved."""
+    _fold_unet(network.unet)
+    if isinstance(network.decoder, VaeDecoder):
+        _fold(network.encoder)
+        _fold(network.decoder)
+        _fold_channel_mean(network.decoder)
+    exact = {module: dict(module.state_dict()) for module in network.modules() if isinstance(module, Float32Conv)}
+    network.to(device, dtype, memory_format=torch.channels_last)
+    for module, weights in exact.items():
+        module.float().load_state_dict(weights)
+    return network.eval().requires_grad_(False)

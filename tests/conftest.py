@@ -1,0 +1,64 @@
+import sys
+
+import numpy as np
+import pytest
+import torch
+from diffusers import AutoencoderKL
+from PIL import Image
+from standin_checkpoint import write_standin
+
+from depthmaster import DepthEstimator, cli
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs the real command line in this process."""
+
+    def run(*arguments, expect=0):
+        monkeypatch.setattr(sys, "argv", ["depthmaster", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        code = stop.value.code
+        output = "".join(capsys.readouterr()) + (code if isinstance(code, str) else "")
+        assert (1 if isinstance(code, str) else code) == expect, output
+        return output
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def standin(tmp_path_factory):
+    """The released layout, with a narrow seeded U-Net and the real VAE."""
+    folder = tmp_path_factory.mktemp("standin")
+    write_standin("small", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_vae(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vae")
+    torch.manual_seed(0)
+    AutoencoderKL(
+        down_block_types=["DownEncoderBlock2D"] * 4,
+        up_block_types=["UpDecoderBlock2D"] * 4,
+        block_out_channels=[8] * 4,
+        norm_num_groups=2,
+    ).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def compact():
+    return DepthEstimator.from_pretrained("compact", device="cpu", precision="fp32")
+
+
+@pytest.fixture
+def save():
+    """Writes an array as `.npy`, or as a picture, making its folders."""
+
+    def write(path, array):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, array) if path.suffix == ".npy" else Image.fromarray(array).save(path)
+        return path
+
+    return write
