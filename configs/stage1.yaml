@@ -1,0 +1,3 @@
+# Stage 1 alone: latent MSE and feature alignment.
+extends: paper
+stage2: {steps: 0}

@@ -1,0 +1,36 @@
+"""Tables and galleries, in the terminal and as a self-contained HTML page. Users' text stays text in both."""
+
+import base64
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+Table = list[list[str]]  # the first row holds the headings
+Gallery = Mapping[str, Mapping[str, np.ndarray]]  # each row's title, and its pictures by caption
+
+
+def print_table(facts: Mapping[str, object], table: Table) -> None:
+    for name, value in facts.items():
+        print(f"{name + ':':<18}{value}")
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    print()
+    for row in [table[0], ["-" * width for width in widths], *table[1:]]:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _data_url(rgb: np.ndarray) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(rgb).save(buffer, "JPEG", quality=88)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def render_page(
+    title: str, facts: Mapping[str, object], tables: Mapping[str, Table], galleries: Mapping[str, Gallery]
+) -> str:
+    from jinja2 import Template
+
+    template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
+    return template.render(title=title, facts=facts, tables=tables, galleries=galleries, data_url=_data_url)

@@ -1,0 +1,1 @@
+"""Two-stage training, and distillation of the light autoencoder."""

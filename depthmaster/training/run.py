@@ -1,0 +1,159 @@
+"""Runs a recipe's stages in order, from wherever an earlier run stopped."""
+
+import gc
+import logging
+import math
+import os
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningDataModule, Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy, Strategy
+from lightning.pytorch.utilities import rank_zero_only
+from omegaconf import OmegaConf
+from torch.utils.data import DataLoader
+
+from depthmaster.data.dataset import Dataset
+from depthmaster.errors import DepthMasterError
+from depthmaster.files import atomic, digest, exclusive, hold_settings, write_text
+from depthmaster.hardware import DTYPES, has_fast_bf16, pick_device
+from depthmaster.model.loading import load_network
+from depthmaster.model.network import DepthNetwork
+from depthmaster.parallel import launched_layout
+from depthmaster.training.cache import Cache
+from depthmaster.training.callbacks import RESUME_FILE, Housekeeping, ResumeIO
+from depthmaster.training.config import TrainConfig, TrainerConfig
+from depthmaster.training.module import DepthModule
+from depthmaster.training.samples import Samples, open_source
+from depthmaster.training.sampling import Draw, deal, micro_batches, split_batch
+from depthmaster.training.start import starting_network
+
+
+class _Feed(LightningDataModule):
+    """One stage's micro-batches for this device, from the trainer's current step."""
+
+    def __init__(self, samples: Samples, config: TrainConfig, stage_name: str, micro: int) -> None:
+        super().__init__()
+        self.samples, self.config, self.stage_name, self.micro = samples, config, stage_name, micro
+
+    def __iter__(self) -> Iterator[list[Draw]]:
+        assert self.trainer
+        trainer, stage = self.trainer, self.config.stages[self.stage_name]
+        batches = micro_batches(
+            self.samples.pools, self.micro, self.config.flip, [self.config.seed, int(self.stage_name[-1])]
+        )
+        steps = range(trainer.global_step, stage.steps)
+        return deal(batches, stage.batch_size // self.micro, steps, trainer.global_rank, trainer.world_size)
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        assert self.trainer
+        on_gpu, workers = self.trainer.strategy.root_device.type == "cuda", self.config.trainer.workers
+        if workers is None:
+            workers = min((os.cpu_count() or 1) // self.trainer.num_devices, 8) if on_gpu else 0
+        return DataLoader(self.samples, batch_size=None, sampler=self, num_workers=workers, pin_memory=on_gpu)
+
+
+def _layout(config: TrainerConfig) -> tuple[int, int]:
+    """Devices per node, and nodes."""
+    on_gpu = pick_device(config.device).type == "cuda"
+    return launched_layout() or (config.devices or (torch.cuda.device_count() if on_gpu else 1), 1)
+
+
+def _strategy(config: TrainerConfig, world_size: int) -> Strategy | str:
+    if world_size == 1:
+        return "auto"
+    if config.strategy == "fsdp":
+        return ModelParallelStrategy(world_size, 1, save_distributed_checkpoint=False)
+    return DDPStrategy(gradient_as_bucket_view=True)
+
+
+def _train_stage(
+    network: DepthNetwork, config: TrainConfig, name: str, samples: Samples, validation: dict[str, Dataset]
+) -> None:
+    stage, output, device = config.stages[name], Path(config.output), pick_device(config.trainer.device)
+    devices, nodes = _layout(config.trainer)
+    micro, accumulation = split_batch(stage.batch_size, stage.micro_batch_size, devices * nodes)
+    in_bf16 = config.trainer.precision == "bf16" or (config.trainer.precision == "auto" and has_fast_bf16(device))
+    torch.manual_seed(config.seed + int(name[-1]))
+    module = DepthModule(network, config, stage, DTYPES["bf16" if in_bf16 else "fp32"])
+    trainer = Trainer(
+        accelerator=device.type,
+        devices=devices,
+        num_nodes=nodes,
+        strategy=_strategy(config.trainer, devices * nodes),
+        precision="bf16-mixed" if in_bf16 else "32-true",
+        max_steps=stage.steps,
+        accumulate_grad_batches=accumulation,
+        logger=TensorBoardLogger(output / "logs", name="", version=name, default_hp_metric=False),
+        callbacks=[Housekeeping(output / name, config.trainer, validation)],
+        plugins=[ResumeIO()],
+        use_distributed_sampler=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+    resume = output / name / RESUME_FILE
+    feed = _Feed(samples, config, name, micro)
+    trainer.fit(module.train(), datamodule=feed, ckpt_path=resume if resume.exists() else None, weights_only=True)
+    if trainer.global_step < stage.steps:
+        raise DepthMasterError(f"{name} stopped at step {trainer.global_step}; run the same command to resume")
+    if trainer.is_global_zero:
+        write_text(output / name / "finished", "")
+        resume.unlink(missing_ok=True)
+    trainer.strategy.barrier()
+
+
+def _claim(output: Path, config: TrainConfig, samples: Samples) -> None:
+    """Refuse a folder that holds checkpoints made with other settings or data."""
+    settings = asdict(config) | {"frames": digest([dataset.frames for dataset in samples.datasets])}
+    for name in ("stage1", "stage2"):
+        del settings[name]["micro_batch_size"]
+    del settings["trainer"], settings["output"], settings["validation"]
+    record = output / "settings.json"
+    if not (output / "final").exists() and not any(output.glob("stage?/[!.]*")):
+        record.unlink(missing_ok=True)
+    elif not record.exists():
+        raise DepthMasterError(f"{output} holds checkpoints of something else; choose another output folder")
+    hold_settings(record, settings)
+    write_text(output / "config.yaml", OmegaConf.to_yaml(OmegaConf.structured(config)))
+    for leftover in output.glob("stage?/.partial-*"):  # of a killed run, and gigabytes large
+        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+
+
+def train(config: TrainConfig) -> Path:
+    """Train, or go on training, and return the folder of the final checkpoint."""
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", module="lightning")  # advice on loaders, which does not apply to ours
+    config.output = os.path.expanduser(config.output)  # noqa: PTH111
+    output, is_first = Path(config.output), rank_zero_only.rank == 0
+    sources = [source for source in config.data.values() if source.weight]
+    datasets = [open_source(source, "train") for source in sources]
+    validation = {name: open_source(source, "val") for name, source in config.validation.items() if source.root}
+    for stage in config.stages.values():  # now, not when stage 1 has run for a day
+        split_batch(stage.batch_size, stage.micro_batch_size, math.prod(_layout(config.trainer)))
+    with exclusive(output) if is_first else nullcontext():
+        previous = None
+        for name in config.stages:
+            finished = (output / name / "finished").exists()
+            if previous is None or not finished:
+                torch.manual_seed(config.seed)
+                network = load_network(previous) if previous else starting_network(config)
+                samples = Samples(sources, datasets, network.config, Cache(config.trainer.cache))
+                if is_first and previous is None:
+                    _claim(output, config, samples)
+                if not finished:
+                    _train_stage(network, config, name, samples, validation)
+                del network
+                gc.collect()  # the trainer's cycles hold the optimiser's state
+            previous = output / name / "last"
+        if is_first and previous and not (output / "final").exists():
+            with atomic(output / "final") as draft:
+                shutil.copytree(previous, draft)
+    return output / "final"
