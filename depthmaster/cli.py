@@ -28,6 +28,19 @@ Resolution = Annotated[
 Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, ...")]
 BatchSize = Annotated[int | None, Option(min=1, help="Pictures per pass. By default, chosen for the device.")]
+Fast = Annotated[bool, Option("--fast", help="Swap the VAE for light stand-ins, checked on the first picture.")]
+RobotData = Annotated[
+    Path, Argument(help="A LeRobot data set, HDF5 file, ROS bag, video, or a folder of those or of frames.")
+]
+Cameras = Annotated[Path | None, Option(help="A YAML file of intrinsics, poses or sparse points for each view.")]
+DepthScale = Annotated[float | None, Option(help="Stored depth units per metre.")]
+ZRange = Annotated[
+    tuple[float, float] | None, Option(metavar="NEAR FAR", help="Depth is a z-buffer between these metres.")
+]
+UpsideDown = Annotated[
+    bool | None, Option("--upside-down/--upright", help="The order of stored rows, if the data does not say.")
+]
+NoSensor = Annotated[list[str] | None, Option(metavar="VIEW", help="Ignore this view's stored depth; or all.")]
 
 
 def _fail_if_any(failures: list[DepthMasterError], total: int, things: str) -> None:
@@ -39,29 +52,39 @@ def _fail_if_any(failures: list[DepthMasterError], total: int, things: str) -> N
 
 @app.command()
 def predict(
-    inputs: Annotated[list[Path], Argument(help="Pictures, folders (searched recursively) or .txt lists of pictures.")],
+    inputs: Annotated[list[Path], Argument(help="Pictures, videos, folders (recursive) or .txt lists.")],
     output: Output,
     model: Model = "compact",
-    formats: Annotated[str, Option("--format", help="Any of npy, png16 and color.")] = "npy,png16,color",
+    formats: Annotated[str, Option("--format", help="Any of npy, png16, color and ply.")] = "npy,png16,color",
     resolution: Resolution = None,
     precision: Precision = "auto",
     device: Device = "auto",
     batch_size: BatchSize = None,
+    fast: Fast = False,
+    intrinsics: Annotated[Path | None, Option(help="For ply: a file with the 3x3 matrix K, or fx fy cx cy.")] = None,
+    measured: Annotated[Path | None, Option(help="For ply: measured depth, as a file or a folder of them.")] = None,
+    depth_scale: DepthScale = None,
 ) -> None:
-    """Predict depth for pictures."""
-    from depthmaster.predicting import FORMATS, plan, predict_files
+    """Predict depth for pictures and videos."""
+    from depthmaster.geometry import read_intrinsics
+    from depthmaster.predicting.jobs import plan
+    from depthmaster.predicting.outputs import ENDINGS
 
-    names = [name.strip().lower() for name in formats.split(",")]
+    names = list(dict.fromkeys(name.strip().lower() for name in formats.split(",")))
     for name in names:
-        check_choice("format", name, FORMATS)
+        check_choice("format", name, ENDINGS)
+    if (intrinsics or measured) and "ply" not in names:
+        raise DepthMasterError("--intrinsics and --measured are for --format ply; for maps in metres, use annotate")
     jobs = plan(inputs, output)
     from depthmaster.estimator import DepthEstimator
+    from depthmaster.predicting.run import Camera, predict_files
 
-    estimator = DepthEstimator.from_pretrained(model, device, precision)
-    print(f"Model {model} on {estimator.device} in {estimator.precision}: {estimator.encoding.describe()}")
-    failures = predict_files(estimator, jobs, names, resolution, batch_size)
-    print(f"Wrote maps for {len(jobs) - len(failures)} of {len(jobs)} pictures to {output}")
-    _fail_if_any(failures, len(jobs), "pictures")
+    camera = Camera(read_intrinsics(intrinsics), measured, depth_scale) if intrinsics else None
+    estimator = DepthEstimator.from_pretrained(model, device, precision, fast)
+    print(f"Model {estimator.name} on {estimator.device} in {estimator.precision}: {estimator.encoding.describe()}")
+    failures = predict_files(estimator, jobs, names, resolution, batch_size, camera)
+    print(f"Wrote maps for {len(jobs) - len(failures)} of {len(jobs)} files to {output}")
+    _fail_if_any(failures, len(jobs), "files")
 
 
 @app.command()
@@ -78,7 +101,7 @@ def evaluate(
     ] = None,
     split: Annotated[Path | None, Option(help="A list of frames, in the authors' format.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Score only the first N frames.")] = None,
-    depth_scale: Annotated[float | None, Option(help="Stored depth units per metre.")] = None,
+    depth_scale: DepthScale = None,
     fit: Annotated[
         str | None, Option(help="depth, disparity, sqrt_disparity, log, median or none. By default, the model's space.")
     ] = None,
@@ -86,6 +109,7 @@ def evaluate(
     precision: Precision = "auto",
     device: Device = "auto",
     batch_size: BatchSize = None,
+    fast: Fast = False,
 ) -> None:
     """Score a model, or saved maps, against true depth."""
     from depthmaster.data.catalogue import open_dataset
@@ -93,7 +117,7 @@ def evaluate(
     from depthmaster.evaluation.predictors import ModelPredictor, Predictor, SavedPredictor
     from depthmaster.evaluation.scoring import Scorer
     from depthmaster.parallel import Team
-    from depthmaster.presenting import print_table
+    from depthmaster.presenting import print_tables
 
     if predictions and (model or resolution is not None):
         raise DepthMasterError("--predictions takes the place of --model and --resolution")
@@ -106,10 +130,10 @@ def evaluate(
     else:
         from depthmaster.estimator import DepthEstimator
 
-        estimator = DepthEstimator.from_pretrained(model or "compact", team.device, precision)
+        estimator = DepthEstimator.from_pretrained(model or "compact", team.device, precision, fast)
         predictor = ModelPredictor(estimator, resolution, batch_size)
     if summary := run.evaluate(Scorer(frames, predictor, fit), output, team, split):
-        print_table(report.facts(summary), report.metric_table(summary))
+        print_tables(report.facts(summary), report.metric_table(summary))
         print(f"\nWrote metrics.json, frames.csv and report.html to {output}")
 
 
@@ -120,9 +144,9 @@ def compare(
 ) -> None:
     """Compare two evaluations, with a paired interval."""
     from depthmaster.evaluation.compare import compare
-    from depthmaster.presenting import print_table
+    from depthmaster.presenting import print_tables
 
-    print_table(*compare(first, second))
+    print_tables(*compare(first, second))
 
 
 @app.command()
@@ -135,6 +159,72 @@ def train(
     from depthmaster.training.run import train
 
     print(f"The checkpoint is at {train(load_config(config, overrides or []))}")
+
+
+@app.command()
+def inspect(
+    dataset: RobotData,
+    cameras: Cameras = None,
+    depth_scale: DepthScale = None,
+    z_range: ZRange = None,
+) -> None:
+    """Show what a robot data set holds, and how each encoding would store its depth."""
+    from depthmaster.presenting import print_tables
+    from depthmaster.robot.episodes import ReadOptions
+    from depthmaster.robot.inspection import inspect
+    from depthmaster.robot.readers import open_reader
+
+    reader = open_reader(dataset)
+    facts, tables, failures = inspect(reader, ReadOptions(depth_scale, z_range, cameras=cameras))
+    print_tables(facts, *tables)
+    _fail_if_any(failures, len(reader.names), "episodes")
+
+
+@app.command()
+def annotate(
+    dataset: RobotData,
+    output: Output,
+    model: Model = "compact",
+    output_format: Annotated[
+        str | None, Option("--format", help="lerobot, hdf5, png or video. By default the input's own, or png.")
+    ] = None,
+    encoding: Annotated[
+        str | None, Option(help="pointworld, lerobot, log, disparity, linear, rynnworld, x-wam or cosmos-transfer.")
+    ] = None,
+    near: Annotated[float | None, Option(help="The near end of the encoding's range, in metres.")] = None,
+    far: Annotated[float | None, Option(help="The far end.")] = None,
+    bits: Annotated[int | None, Option(min=8, max=16, help="Bits in each code.")] = None,
+    three_channels: Annotated[bool, Option("--three-channels", help="Write 8-bit codes as grey RGB.")] = False,
+    cameras: Cameras = None,
+    depth_scale: DepthScale = None,
+    z_range: ZRange = None,
+    upside_down: UpsideDown = None,
+    no_sensor: NoSensor = None,
+    resolution: Resolution = None,
+    precision: Precision = "auto",
+    device: Device = "auto",
+    fast: Fast = False,
+) -> None:
+    """Add depth in metres to a robot data set. The same command resumes a run that was stopped."""
+    from depthmaster.robot.readers import open_reader
+
+    reader = open_reader(dataset)
+    from depthmaster.estimator import DepthEstimator
+    from depthmaster.parallel import Team
+    from depthmaster.presenting import print_tables
+    from depthmaster.robot.annotate import Annotator, WriteOptions
+    from depthmaster.robot.episodes import ReadOptions
+    from depthmaster.robot.report import facts, view_table
+
+    team = Team(device)
+    estimator = DepthEstimator.from_pretrained(model, team.device, precision, fast)
+    reading = ReadOptions(depth_scale, z_range, upside_down, tuple(no_sensor or ()), cameras)
+    writing = WriteOptions(output_format, encoding, near, far, bits, three_channels)
+    report, failures = Annotator(reader, output, estimator, reading, writing, resolution).run(team)
+    if report:
+        print_tables(facts(report), view_table(report))
+        print(f"\nThe report, with previews, is {output / 'depthmaster/report.html'}")
+    _fail_if_any(failures, len(reader.names), "episodes")
 
 
 @app.command()

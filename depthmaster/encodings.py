@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,20 @@ CURVES = {
 }
 
 
+_EIGHT_BIT_GREY = {"curve": "linear", "bits": 8, "rounding": "floor", "keeps_holes": False}
+PRESETS: dict[str, dict[str, Any]] = {
+    "pointworld": {"curve": "linear", "near_metres": 0, "far_metres": 65.535},
+    "lerobot": {"curve": "log", "near_metres": 0, "far_metres": 10, "shift_metres": 1, "bits": 12},
+    "log": {"curve": "log", "near_metres": 0.05, "far_metres": 3, "bits": 8},
+    "disparity": {"curve": "disparity", "near_metres": 0.05, "far_metres": 3, "bits": 8},
+    "linear": _EIGHT_BIT_GREY | {"near_metres": 0.05, "far_metres": 3},
+    "rynnworld": _EIGHT_BIT_GREY | {"near_metres": 0, "far_metres": 5},
+    # These two take their range from each clip.
+    "x-wam": _EIGHT_BIT_GREY | {"rounding": "nearest"},
+    "cosmos-transfer": _EIGHT_BIT_GREY | {"rounding": "nearest", "curve": "disparity"},
+}
+
+
 def is_measured(metres: np.ndarray) -> np.ndarray:
     """False on holes, which are 0, negative, NaN or infinite."""
     return (metres > 0) & (metres < np.inf)
@@ -33,15 +47,27 @@ def is_measured(metres: np.ndarray) -> np.ndarray:
 class DepthEncoding:
     """A curve, and the range of metres that spans [0, 1] along it.
 
-    Without a range the encoding is relative: each picture has a scale and a shift of its own.
+    Without a range the encoding is relative: each picture or clip has a scale and a shift of its own.
     """
 
     curve: str = "sqrt_disparity"
     near_metres: float | None = None
     far_metres: float | None = None
+    shift_metres: float = 0.0  # added before the curve, which lets a log range start at 0 m
+    bits: int = 16  # of a stored code
+    rounding: str = "nearest"  # or "floor"
+    keeps_holes: bool = True  # code 0 then means "no depth"
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> "DepthEncoding":
+        """One of `PRESETS`, with any fields changed, such as `far_metres=5`."""
+        check_choice("encoding", name, PRESETS)
+        return cls(**PRESETS[name] | changes)
 
     def __post_init__(self) -> None:
         check_choice("curve", self.curve, CURVES)
+        check_choice("rounding", self.rounding, ("nearest", "floor"))
+        check_choice("number of bits", self.bits, range(2, 17))
         near, far = self.near_metres, self.far_metres
         if near is None and far is None:
             return
@@ -67,7 +93,8 @@ class DepthEncoding:
         if not self.is_metric:
             raise DepthMasterError(f"this is {self.describe()}. Metres need measurements, or a fixed range")
         with np.errstate(divide="ignore"):
-            return sorted(CURVES[self.curve].from_metres(np.array([self.near_metres, self.far_metres], float)).tolist())
+            ends = np.array([self.near_metres, self.far_metres], float) + self.shift_metres
+            return sorted(CURVES[self.curve].from_metres(ends).tolist())
 
     def ranged_to(self, metres: np.ndarray, tail: float = 0.02) -> "DepthEncoding":
         """A fixed encoding as it is. A relative one with the range of `metres`, less the share `tail` at each end."""
@@ -83,10 +110,33 @@ class DepthEncoding:
     def encode(self, metres: np.ndarray) -> np.ndarray:
         """Metres as values in [0, 1], clipped to the range. Holes become NaN."""
         low, high = self._span()
-        along = CURVES[self.curve].from_metres(np.where(is_measured(metres), metres, np.nan))
+        along = CURVES[self.curve].from_metres(np.where(is_measured(metres), metres, np.nan) + self.shift_metres)
         return ((along - low) / (high - low)).clip(0, 1)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         """Values in [0, 1] as metres."""
         low, high = self._span()
-        return CURVES[self.curve].to_metres(low + values * (high - low))
+        return CURVES[self.curve].to_metres(low + values * (high - low)) - self.shift_metres
+
+    @property
+    def _codes(self) -> tuple[int, int]:
+        """The code of the value 0, and the steps to the value 1. A range from 0 m has its hole at 0 already."""
+        first = int(self.keeps_holes and self.near_metres != 0)
+        return first, 2**self.bits - 1 - first
+
+    def quantize(self, metres: np.ndarray) -> np.ndarray:
+        """Metres as uint8 or uint16 codes, clipped to the range. Holes become 0."""
+        (first, steps), metres = self._codes, np.asarray(metres, float)
+        codes = np.floor(first + steps * self.encode(metres) + (0.5 if self.rounding == "nearest" else 1e-9))
+        return np.nan_to_num(codes.clip(int(self.keeps_holes))).astype(np.uint8 if self.bits <= 8 else np.uint16)
+
+    def dequantize(self, codes: np.ndarray) -> np.ndarray:
+        """Codes as float32 metres, each at the middle of its step. Holes, where they are kept, become 0."""
+        (first, steps), codes = self._codes, np.asarray(codes, float)
+        values = (codes - first + 0.5 * (self.rounding == "floor")) / steps
+        return np.where(self.keeps_holes & (codes == 0), 0, self.decode(values.clip(0, 1))).astype(np.float32)
+
+    def count_clipped(self, metres: np.ndarray) -> int:
+        """How many measured pixels lie outside the range."""
+        near, far = np.array([self.near_metres, self.far_metres], metres.dtype)
+        return int(np.count_nonzero(is_measured(metres) & ((metres < near) | (metres > far))))

@@ -1,6 +1,7 @@
 """Pictures in, predictions out."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, overload
@@ -11,8 +12,10 @@ from torch.nn.functional import pad
 
 from depthmaster.encodings import DepthEncoding
 from depthmaster.errors import DepthMasterError
+from depthmaster.files import digest
 from depthmaster.hardware import DTYPES, pick_device, pick_precision
 from depthmaster.images import Picture, read_rgb, resize_map, resize_rgb
+from depthmaster.model.fast import check_agreement, lighten
 from depthmaster.model.loading import load_network
 from depthmaster.model.network import DepthNetwork, to_network_input
 from depthmaster.model.tuning import tune
@@ -32,15 +35,28 @@ class DepthEstimator:
 
     def __init__(self, network: DepthNetwork, name: str, precision: str = "fp32") -> None:
         self.network, self.name, self.precision = network, name, precision
+        self.unchecked_exact: DepthNetwork | None = None  # with `fast`: the exact path, until the two are compared
 
     @classmethod
     def from_pretrained(
-        cls, model: str | Path = "compact", device: str | torch.device = "auto", precision: str = "auto"
+        cls,
+        model: str | Path = "compact",
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+        fast: bool = False,
     ) -> "DepthEstimator":
-        """`model` is `compact`, `released`, a folder or a hub id. `precision` is auto, fp32, bf16 or fp16."""
+        """`model` is `compact`, `released`, a folder or a hub id. `precision` is auto, fp32, bf16 or fp16.
+
+        `fast` swaps the VAE for light stand-ins, and checks on the first picture that this changes little.
+        """
         target = pick_device(device)
         precision = pick_precision(precision, target)
-        return cls(tune(load_network(model, DTYPES[precision]), target, DTYPES[precision]), str(model), precision)
+        dtype = DTYPES[precision]
+        estimator = cls(tune(load_network(model, dtype), target, dtype), str(model), precision)
+        if fast and estimator.network.config.uses_vae:
+            estimator.unchecked_exact, estimator.network = estimator.network, lighten(estimator.network, target, dtype)
+            estimator.name += " (fast)"
+        return estimator
 
     @property
     def encoding(self) -> DepthEncoding:
@@ -49,6 +65,12 @@ class DepthEstimator:
     @property
     def device(self) -> torch.device:
         return self.network.unet.prompt.device
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells models apart by a few numbers of every tensor: any retraining changes them."""
+        corners = (tensor[(0,) * (tensor.ndim - 1)][:4] for tensor in self.network.state_dict().values())
+        return digest(self.encoding, self.network.config.resolution, [corner.tolist() for corner in corners])
 
     @overload
     def predict(self, image: Picture, resolution: int | None = None, batch_size: int | None = None) -> Prediction: ...
@@ -99,7 +121,7 @@ class DepthEstimator:
                 for batch in (alike[start : start + step] for start in range(0, len(alike), step)):
                     maps.update(zip(batch, self._forward([window[i].rgb for i in batch], stretch), strict=True))
             for index, picture in enumerate(window):
-                yield Prediction(resize_map(maps.pop(index), picture.size).clip(0, 1), self.encoding)
+                yield Prediction(resize_map(maps.pop(index), picture.size).clip(0, 1), self.encoding, picture.rgb)
 
     def _batch_size(self, picture: Prepared) -> int:
         """Enough pixels to keep the device busy. The VAE's activations are large, so it gets fewer."""
@@ -114,6 +136,9 @@ class DepthEstimator:
         if not (stretch and self.network.config.uses_vae and min(height, width) >= 8):
             multiple = self.network.encoder.multiple
             image = pad(image, (0, -width % multiple, 0, -height % multiple), mode="replicate")
+        if self.unchecked_exact:
+            check_agreement(self.network, self.unchecked_exact, image[:1].to(DTYPES[self.precision]))
+            self.unchecked_exact = None
         output = self.network(image.to(DTYPES[self.precision]))[:, 0, :height, :width].float()
         if not output.isfinite().all():
             raise DepthMasterError(f"{self.name} gave non-finite values in {self.precision}; try fp32")

@@ -33,11 +33,21 @@ def atomic(path: Path) -> Iterator[Path]:
                 path.rename(retired)
             draft.replace(path)
     finally:
-        for leftover in (draft, retired):
-            if leftover.is_dir():
-                shutil.rmtree(leftover)
-            elif leftover.exists():
-                leftover.unlink()
+        _remove(draft)
+        _remove(retired)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    elif path.exists():
+        path.unlink()
+
+
+def remove_drafts(folder: Path, pattern: str = "**") -> None:
+    """Clear what killed runs left of `atomic` blocks. Only for a folder that no other run is writing to."""
+    for draft in list(folder.glob(f"{pattern}/.partial-*")):
+        _remove(draft)
 
 
 @contextmanager

@@ -31,3 +31,13 @@ def align(values: np.ndarray, truth_metres: np.ndarray, curve: str) -> tuple[np.
     if inverse:
         metres[(metres < 0) | (metres > 1000)] = 1000
     return metres, scale
+
+
+def robust_fit(x: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
+    """Scale and shift that outliers hardly move, and the typical size of a residual."""
+    scale, shift = 0.0, float(np.median(y))
+    for _ in range(8):
+        residual = y - scale * x - shift
+        spread = max(1.48 * float(np.median(abs(residual))), 1e-4 * float(abs(y).mean()), 1e-9)
+        scale, shift = least_squares(x, y, 1 / (1 + (residual / (2 * spread)) ** 2))
+    return scale, shift, spread

@@ -1,10 +1,12 @@
 """What the estimator returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from depthmaster.completion import MIN_ANCHORS, complete
 from depthmaster.encodings import DepthEncoding
+from depthmaster.errors import DepthMasterError
 
 
 @dataclass(frozen=True)
@@ -13,7 +15,18 @@ class Prediction:
 
     values: np.ndarray
     encoding: DepthEncoding
+    guide: np.ndarray | None = field(default=None, repr=False)  # the uint8 picture as the network saw it
 
-    def to_metres(self) -> np.ndarray:
-        """Float32 HxW metres, from a model trained on a fixed range."""
+    def to_metres(self, measured: np.ndarray | None = None) -> np.ndarray:
+        """Float32 HxW metres.
+
+        `measured` is HxW metres with 0 or NaN where unknown: a sensor's map, or sparse points. Good measurements
+        are kept. Only a model trained on a fixed range can do without any.
+        """
+        if measured is not None and np.shape(measured) != self.values.shape:
+            raise DepthMasterError(f"the measurements are {np.shape(measured)}, but the picture is {self.values.shape}")
+        if measured is not None and (completion := complete(self.values, self.encoding, measured, self.guide)):
+            return completion.metres
+        if measured is not None and not self.encoding.is_metric:
+            raise DepthMasterError(f"metres need at least {MIN_ANCHORS} measured pixels, apart from each other")
         return self.encoding.decode(self.values)

@@ -10,10 +10,12 @@ Item, Result = TypeVar("Item"), TypeVar("Result")
 THREADS = min(os.cpu_count() or 1, 8)
 
 
-def prefetch(work: Callable[[Item], Result], items: Iterable[Item], ahead: int = THREADS) -> Iterator[Result]:
+def prefetch(
+    work: Callable[[Item], Result], items: Iterable[Item], ahead: int = THREADS, threads: int = THREADS
+) -> Iterator[Result]:
     """`map` on threads. Unlike `Executor.map` it holds only `ahead` items at once, so memory stays flat."""
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(min(THREADS, ahead)) as pool:
+    with ThreadPoolExecutor(min(threads, ahead)) as pool:
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) >= ahead:

@@ -12,13 +12,14 @@ Table = list[list[str]]  # the first row holds the headings
 Gallery = Mapping[str, Mapping[str, np.ndarray]]  # each row's title, and its pictures by caption
 
 
-def print_table(facts: Mapping[str, object], table: Table) -> None:
+def print_tables(facts: Mapping[str, object], *tables: Table) -> None:
     for name, value in facts.items():
         print(f"{name + ':':<18}{value}")
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    print()
-    for row in [table[0], ["-" * width for width in widths], *table[1:]]:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    for table in tables:
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        print()
+        for row in [table[0], ["-" * width for width in widths], *table[1:]]:
+            print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 def _data_url(rgb: np.ndarray) -> str:

@@ -109,7 +109,7 @@ def test_only_our_own_outputs_are_replaced(command, save, tmp_path):
     }
     for _ in range(2):
         output = command("predict", tmp_path, "-o", tmp_path, "--resolution", 32, expect=1)
-        assert "2 of 4 pictures failed" in output
+        assert "2 of 4 files failed" in output
     assert {path: path.read_bytes() for path in theirs} == theirs
     assert listing(tmp_path, "c*") == ["c.json", "c.npy", "c.png", "c_16bit.png", "c_color.png"]
 

@@ -24,6 +24,11 @@ def without_suffix(name: str) -> str:
     return name.removesuffix(PurePosixPath(name).suffix)
 
 
+def to_metres(stored: np.ndarray, depth_scale: float | None, integer_scale: float = 1000) -> np.ndarray:
+    """A depth file's numbers as float32 metres. Unless `depth_scale` says otherwise, floats are metres already."""
+    return np.divide(stored, depth_scale or (1 if stored.dtype.kind == "f" else integer_scale), dtype=np.float32)
+
+
 class Dataset:
     """Pictures with depth. This class reads `rgb/` and `depth/` folders whose files have matching stems.
 
@@ -139,9 +144,7 @@ class Dataset:
         return self.root.rgb(frame.rgb)
 
     def _read_metres(self, frame: Frame) -> np.ndarray:
-        stored = self.root.map(frame.depth)
-        scale = self.depth_scale or (1 if stored.dtype.kind == "f" else self.units_per_metre)
-        return np.divide(stored, scale, dtype=np.float32)
+        return to_metres(self.root.map(frame.depth), self.depth_scale, self.units_per_metre)
 
     def _valid(self, frame: Frame, metres: np.ndarray) -> np.ndarray:
         return (metres > self.near_metres) & (metres < self.far_metres)

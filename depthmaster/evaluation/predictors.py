@@ -4,7 +4,6 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -15,7 +14,7 @@ from depthmaster.data.dataset import Dataset, Frame, without_suffix
 from depthmaster.data.roots import Root
 from depthmaster.encodings import CURVES, DepthEncoding
 from depthmaster.errors import DepthMasterError, blame, check_choice
-from depthmaster.files import digest, read_json
+from depthmaster.files import read_json
 from depthmaster.images import resize_map
 from depthmaster.prefetch import prefetch
 
@@ -86,12 +85,7 @@ class ModelPredictor:
         }
 
     def identity(self, dataset: Dataset, frame: Frame) -> object:
-        return self._weights_sample
-
-    @cached_property
-    def _weights_sample(self) -> str:
-        """A few numbers of every tensor: retraining changes them all."""
-        return digest([tensor.ravel()[:4].tolist() for tensor in self.estimator.network.state_dict().values()])
+        return self.estimator.fingerprint
 
 
 def _bare(name: str) -> list[str]:

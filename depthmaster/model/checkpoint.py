@@ -18,11 +18,11 @@ CONFIG, WEIGHTS = "depthmaster.json", "model.safetensors"
 _NOT_STORED = ("encoder.backbone.",)  # the config names it, and it is downloaded
 
 
-def save_checkpoint(config: NetworkConfig, weights: Weights, folder: Path, dtype: torch.dtype = torch.float32) -> None:
+def save_checkpoint(config: NetworkConfig, weights: Weights, folder: Path) -> None:
     with atomic(folder) as draft:
         write_json(draft / CONFIG, {"format_version": FORMAT_VERSION, **asdict(config)})
         stored = {name: tensor for name, tensor in weights.items() if not name.startswith(_NOT_STORED)}
-        write_weights(stored, draft / WEIGHTS, dtype)
+        write_weights(stored, draft / WEIGHTS)
 
 
 def load_checkpoint(source: Source, dtype: torch.dtype) -> DepthNetwork:

@@ -25,7 +25,7 @@ def read_config(source: Source, part: str) -> dict[str, Any]:
         return {key: value for key, value in read_json(file).items() if not key.startswith("_")}
 
 
-def _read_part(source: Source, part: str, dtype: torch.dtype) -> Weights:
+def read_part(source: Source, part: str, dtype: torch.dtype) -> Weights:
     return read_weights(
         source.file(*(f"{part}diffusion_pytorch_model.{kind}" for kind in ("safetensors", "bin"))), dtype
     )
@@ -35,7 +35,7 @@ def load_vae(network: DepthNetwork, source: Source, part: str, dtype: torch.dtyp
     """Fill the network's encoder and decoder."""
     weights = {
         re.sub(r"\b(query|key|value|proj_attn)\b", lambda old: _OLD_ATTENTION_NAMES[old[0]], name): tensor
-        for name, tensor in _read_part(source, part, dtype).items()
+        for name, tensor in read_part(source, part, dtype).items()
     }
     encoding = {name: weights.pop(name) for name in list(weights) if name.startswith(("encoder.", "quant_conv."))}
     assign_weights(network.encoder, encoding, f"{source}/{part}")
@@ -58,7 +58,7 @@ def _empty_prompt(source: Source) -> Tensor:
 
 def load_diffusers_layout(source: Source, dtype: torch.dtype) -> DepthNetwork:
     prompt = _empty_prompt(source)  # first, so that the text encoder is gone before the U-Net comes
-    unet = _read_part(source, "unet/", dtype)
+    unet = read_part(source, "unet/", dtype)
     with blame(f"{source} has a damaged config", TypeError, ValueError, AttributeError):
         config = NetworkConfig(
             unet=read_config(source, "unet/"),

@@ -1,6 +1,6 @@
 """Rewrites a network for inference. The function that it computes stays the same."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from diffusers.models.attention import BasicTransformerBlock
@@ -13,6 +13,8 @@ from depthmaster.model.light import Float32Conv
 from depthmaster.model.network import DepthNetwork
 from depthmaster.model.unet import TIMESTEP, OneStepUNet
 from depthmaster.model.vae import VaeDecoder
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 class _Residual(nn.Module):
@@ -100,8 +102,15 @@ def tune(network: DepthNetwork, device: torch.device, dtype: torch.dtype) -> Dep
         _fold(network.encoder)
         _fold(network.decoder)
         _fold_channel_mean(network.decoder)
-    exact = {module: dict(module.state_dict()) for module in network.modules() if isinstance(module, Float32Conv)}
-    network.to(device, dtype, memory_format=torch.channels_last)
-    for module, weights in exact.items():
-        module.float().load_state_dict(weights)
-    return network.eval().requires_grad_(False)
+    return place(network, device, dtype)
+
+
+def place(module: Module, device: torch.device, dtype: torch.dtype) -> Module:
+    """Frozen, in the memory layout that convolutions are fastest in, and in `dtype` where that is sound."""
+    for layer in module.modules():
+        for tensor in (*layer.parameters(recurse=False), *layer.buffers(recurse=False)):
+            layout = torch.channels_last if tensor.ndim == 4 else torch.preserve_format
+            tensor.data = tensor.to(
+                device, torch.float32 if isinstance(layer, Float32Conv) else dtype, memory_format=layout
+            )
+    return module.eval().requires_grad_(False)

@@ -65,5 +65,8 @@ def assign_weights(module: nn.Module, weights: Weights, origin: object, besides:
 def write_weights(weights: Weights, file: Path, dtype: torch.dtype = torch.float32) -> None:
     stored = {name: tensor.detach().to("cpu", dtype).contiguous() for name, tensor in weights.items()}
     _check_finite(stored, "cannot save")
+    file.touch()
+    mode = file.stat().st_mode  # safetensors would leave the file readable by its owner alone
     with blame(file, SafetensorError):
         save_file(stored, file)
+    file.chmod(mode)

@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader
 
 from depthmaster.data.dataset import Dataset
 from depthmaster.errors import DepthMasterError
-from depthmaster.files import atomic, digest, exclusive, hold_settings, write_text
+from depthmaster.files import atomic, digest, exclusive, hold_settings, remove_drafts, write_text
 from depthmaster.hardware import DTYPES, has_fast_bf16, pick_device
 from depthmaster.model.loading import load_network
 from depthmaster.model.network import DepthNetwork
@@ -123,8 +123,7 @@ def _claim(output: Path, config: TrainConfig, samples: Samples) -> None:
         raise DepthMasterError(f"{output} holds checkpoints of something else; choose another output folder")
     hold_settings(record, settings)
     write_text(output / "config.yaml", OmegaConf.to_yaml(OmegaConf.structured(config)))
-    for leftover in output.glob("stage?/.partial-*"):  # of a killed run, and gigabytes large
-        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+    remove_drafts(output, "stage?")
 
 
 def train(config: TrainConfig) -> Path:

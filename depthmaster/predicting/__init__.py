@@ -1,0 +1,1 @@
+"""`depthmaster predict`: from files and folders to maps on disk."""

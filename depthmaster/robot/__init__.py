@@ -1,0 +1,1 @@
+"""Adds depth to robot data sets."""

@@ -1,0 +1,194 @@
+"""`depthmaster annotate`: resumable, and shared among processes by episode."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from depthmaster import __version__
+from depthmaster.encodings import DepthEncoding
+from depthmaster.errors import DepthMasterError, blame, check_choice
+from depthmaster.estimator import DepthEstimator, Prepared
+from depthmaster.files import digest, exclusive, hold_settings, read_json, remove_drafts, write_json
+from depthmaster.parallel import Team
+from depthmaster.prefetch import prefetch
+from depthmaster.robot.anchoring import Anchoring, Depth
+from depthmaster.robot.episodes import Episode, Reader, ReadOptions, Shot
+from depthmaster.robot.readers import read_episode
+from depthmaster.robot.report import save_preview, write_report
+from depthmaster.robot.storing import Store
+from depthmaster.robot.writers import WRITERS
+from depthmaster.robot.writers.base import NOTES, Stream, record_file
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    """None is the default for the input, or the preset's own."""
+
+    format: str | None = None
+    encoding: str | None = None
+    near_metres: float | None = None
+    far_metres: float | None = None
+    bits: int | None = None
+    three_channels: bool = False
+
+
+def episode_depth(
+    episode: Episode, estimator: DepthEstimator, anchoring: Anchoring, resolution: int | None
+) -> Iterator[Depth]:
+    """Each shot's depth, in order. Reading runs ahead on a thread."""
+    shots, waiting = episode.shots(), deque[Shot]()
+
+    def read(_: int) -> tuple[Shot, Prepared]:
+        shot = next(shots)
+        return shot, estimator.prepare(shot.rgb, resolution)
+
+    def pictures() -> Iterator[Prepared]:
+        for shot, picture in prefetch(read, range(episode.frames), ahead=8, threads=1):
+            waiting.append(shot)
+            yield picture
+
+    for prediction in estimator.run(pictures()):
+        yield anchoring(waiting.popleft(), prediction)
+    anchoring.check()
+
+
+class Annotator:
+    def __init__(
+        self,
+        reader: Reader,
+        output: Path,
+        estimator: DepthEstimator,
+        reading: ReadOptions,
+        writing: WriteOptions,
+        resolution: int | None = None,
+    ) -> None:
+        self.reader, self.output, self.estimator = reader, output, estimator
+        self.reading, self.writing, self.resolution = reading, writing, resolution
+        kind = writing.format or (reader.kind if reader.kind in WRITERS else "png")
+        check_choice("format", kind, WRITERS)
+        preset = writing.encoding or ("lerobot" if kind == "lerobot" else "pointworld")
+        changes = {
+            name: value
+            for name in ("near_metres", "far_metres", "bits")
+            if (value := getattr(writing, name)) is not None
+        }
+        self.encoding = DepthEncoding.preset(preset, **changes)
+        if writing.three_channels and writing.encoding and self.encoding.bits > 8:
+            raise DepthMasterError("--three-channels is for 8-bit encodings")
+        self.writer = WRITERS[kind](reader, output, writing.three_channels)
+        self.writer.check(self.encoding)
+        # Relative values have no range to keep, and take what bits the format has unless a preset says.
+        bits = self.encoding.bits if writing.encoding else 8 if kind == "lerobot" or writing.three_channels else 16
+        self.relative_encoding = DepthEncoding(estimator.encoding.curve, bits=bits, keeps_holes=False)
+        self.provenance = {
+            "generator": f"depthmaster {__version__}",
+            "format_version": FORMAT_VERSION,
+            "model": estimator.name,
+        }
+        self.settings: dict[str, Any] = {
+            "source": str(reader.root.resolve()),
+            "weights": estimator.fingerprint,
+            "precision": estimator.precision,
+            "resolution": resolution,
+            "format": kind,
+            "preset": preset,
+            "encoding": asdict(self.encoding),
+            "three_channels": writing.three_channels,
+            **asdict(reading),
+            "cameras": reading.cameras and str(reading.cameras.resolve()),
+        }
+
+    def _stream(self, episode: Episode, name: str, anchor: str) -> Stream:
+        view = next(view for view in episode.views if view.name == name)
+        if anchor == "none" and self.writing.encoding not in (None, "x-wam", "cosmos-transfer"):
+            raise DepthMasterError(
+                f"{name} has nothing to take metres from, and {self.writing.encoding} stores metres. Give it a sensor, "
+                "points, poses (--cameras) or a metric model; or leave out --encoding to get relative depth."
+            )
+        about = self.provenance | {"anchor": anchor, "source": self.reader.root.resolve().name}
+        return Stream(
+            episode.name, view, anchor != "none", self.relative_encoding if anchor == "none" else self.encoding, about
+        )
+
+    def _annotate(self, episode: Episode, progress: tqdm) -> None:
+        with blame(episode.name, OSError):
+            inputs = digest(
+                [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in episode.files]
+            )
+        file = record_file(self.output, episode.name)
+        if file.exists() and (record := read_json(file))["inputs"] == inputs:
+            written = (self.output / name for view in record["views"].values() for name in view["files"])
+            if all(map(Path.exists, written)):
+                return
+        file.unlink(missing_ok=True)
+        anchoring = Anchoring(episode, self.estimator.encoding.is_metric, self.estimator.device)
+        with ExitStack() as stack:
+            stores = {
+                name: Store(self.writer, self._stream(episode, name, a), stack) for name, a in anchoring.anchors.items()
+            }
+
+            def store(depth: Depth) -> None:
+                view = depth.shot.view
+                stores[view.name].add(depth.values, depth.measured)
+                if depth.shot.number == len(view.seconds) // 2:
+                    save_preview(self.output, episode.name, depth, self.relative_encoding, anchoring.anchors[view.name])
+
+            for _ in prefetch(
+                store, episode_depth(episode, self.estimator, anchoring, self.resolution), ahead=8, threads=1
+            ):
+                progress.update(1 / episode.frames)
+            views = {
+                name: stores[name].finish() | {"held_out": anchoring.accuracy[name].sums.tolist()} for name in stores
+            }
+        write_json(file, {"episode": episode.name, "inputs": inputs, "notes": episode.notes, "views": views})
+
+    def _claim_output(self) -> None:
+        record = self.output / NOTES / "settings.json"
+        if not record.exists() and any(self.output.glob("[!.]*")) and not (self.output / NOTES).is_dir():
+            raise DepthMasterError(f"{self.output} holds other files; choose an empty folder")
+        if not any((self.output / NOTES).glob("episodes/**/*.json")):
+            record.unlink(missing_ok=True)
+        hold_settings(record, self.settings)
+        (self.output / NOTES / "report.json").unlink(missing_ok=True)
+        remove_drafts(self.output)
+
+    def run(self, team: Team) -> tuple[dict[str, Any] | None, list[DepthMasterError]]:
+        """The report (in the first process), and an error for each episode that could not be done."""
+        source, output = self.reader.root.resolve(), self.output.resolve()
+        if output.is_relative_to(source) or source.is_relative_to(output):
+            raise DepthMasterError(f"{self.output} and the input {self.reader.root} must not lie inside each other")
+        failures = {}
+        with exclusive(self.output, str(team.rank)):
+            if team.rank == 0:
+                self._claim_output()
+            team.gather([])
+            names = team.share(self.reader.names)
+            layout = "{l_bar}{bar}| {n:.1f}/{total} episodes [{elapsed}<{remaining}]"
+            with tqdm(total=len(names), bar_format=layout, disable=True if team.rank else None) as progress:
+                for number, name in enumerate(names, 1):
+                    try:
+                        self._annotate(read_episode(self.reader, name, self.reading), progress)
+                    except DepthMasterError as error:
+                        failures[name] = str(error)
+                        record_file(self.output, name).unlink(missing_ok=True)
+                    progress.update(number - progress.n)
+            failures = dict(team.gather(list(failures.items())))
+            if team.rank:
+                return None, []
+            done = [record_file(self.output, name) for name in self.reader.names if name not in failures]
+            self.writer.finish(map(read_json, done), is_complete=not failures)
+            report = (
+                write_report(
+                    self.output, self.provenance | self.settings, map(read_json, done), failures, self.reader.notes
+                )
+                if done
+                else None
+            )
+        return report, [DepthMasterError(f"episode {name}: {message}") for name, message in failures.items()]

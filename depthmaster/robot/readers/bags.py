@@ -1,0 +1,117 @@
+"""ROS 1 bags, ROS 2 bags and MCAP. A bag is an episode, and each colour topic a view."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from depthmaster.errors import DepthMasterError, blame, needs_extra
+from depthmaster.images import UNREADABLE
+from depthmaster.robot.episodes import Episode, Unit, View
+from depthmaster.robot.readers.ros_images import decode, encoding_of, is_depth
+
+_PICTURES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+_CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+_MAX_SKEW_SECONDS = 0.05  # between a picture and its depth
+
+
+def find_bags(path: Path) -> list[Path]:
+    """A ROS 2 bag's folder stands for the files in it."""
+    candidates = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+    files = [file for file in candidates if file.suffix.lower() in (".bag", ".mcap", ".db3")]
+    whole = (file.parent if path.is_dir() and (file.parent / "metadata.yaml").exists() else file for file in files)
+    return list(dict.fromkeys(whole))
+
+
+@contextmanager
+def _open(bag: Path) -> Iterator[Any]:
+    with needs_extra("robot"):
+        from rosbags.highlevel import AnyReader, AnyReaderError
+        from rosbags.rosbag1 import ReaderError as Ros1Error
+        from rosbags.rosbag2 import ReaderError as Ros2Error
+        from rosbags.typesys import Stores, get_typestore
+    with (
+        blame(bag, AnyReaderError, Ros1Error, Ros2Error, *UNREADABLE),
+        AnyReader([bag], default_typestore=get_typestore(Stores.LATEST)) as reader,
+    ):
+        yield reader
+
+
+def _messages(reader: Any, connections: list[Any]) -> Iterator[tuple[str, float, Any]]:
+    """Topic, time of capture in seconds, and message."""
+    for connection, received, raw in reader.messages(connections) if connections else []:
+        message = reader.deserialize(raw, connection.msgtype)
+        yield connection.topic, message.header.stamp.sec + message.header.stamp.nanosec / 1e9 or received / 1e9, message
+
+
+def _frames(bag: Path, topic: str, numbers: np.ndarray, hole: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    """The topic's messages with these ascending numbers; `hole` where the number is -1."""
+    with _open(bag) as reader:
+        stream, position, message = _messages(reader, [c for c in reader.connections if c.topic == topic]), -1, None
+        for number in numbers:
+            while position < number:
+                position, (_, _, message) = position + 1, next(stream)
+            yield hole if number < 0 and hole is not None else decode(message)
+
+
+def _nearest(wanted: np.ndarray, have: np.ndarray) -> np.ndarray:
+    numbers = np.searchsorted((have[1:] + have[:-1]) / 2, wanted)
+    return np.where(abs(have[numbers] - wanted) <= _MAX_SKEW_SECONDS, numbers, -1)
+
+
+def _camera(topic: str) -> str:
+    """The namespace, which a camera's picture and its `camera_info` share."""
+    return re.sub(r"/compressed(Depth)?$", "", topic).rpartition("/")[0]
+
+
+class BagReader:
+    kind = "bag"
+
+    def __init__(self, root: Path, bags: list[Path]) -> None:
+        self.root = root
+        self.notes: list[str] = []
+        self._bags = {bag.resolve().stem if bag == root else bag.relative_to(root).as_posix(): bag for bag in bags}
+        self.names = list(self._bags)
+
+    def episode(self, name: str) -> Episode:
+        bag, times, first, infos = self._bags[name], defaultdict(list), {}, {}
+        with _open(bag) as reader:
+            wanted = [c for c in reader.connections if c.msgtype in (*_PICTURES, _CAMERA_INFO)]
+            for topic, seconds, message in _messages(reader, wanted):
+                if hasattr(message, "distortion_model"):
+                    infos[_camera(topic)] = np.reshape(message.k if hasattr(message, "k") else message.K, (3, 3))
+                else:
+                    first.setdefault(topic, message)
+                    times[topic].append(seconds)
+            blanks = {topic: np.zeros_like(decode(message)) for topic, message in first.items()}
+        episode = Episode(name, [], sorted(bag.iterdir()) if bag.is_dir() else [bag])
+        unused = [topic for topic in first if is_depth(first[topic])]
+        for topic in sorted(first.keys() - set(unused)):
+            seconds = np.array(times[topic])
+            if (np.diff(seconds) < 0).any():
+                raise DepthMasterError(f"{bag}: the time stamps of {topic} go backwards")
+            view = View(
+                topic.strip("/").replace("/", "."), seconds, partial(_frames, bag, topic, np.arange(len(seconds)))
+            )
+            view.frame_names = [f"{number:06}_{time:.6f}" for number, time in enumerate(seconds)]
+            if _camera(topic) in infos and infos[_camera(topic)].any():
+                view.intrinsics = infos[_camera(topic)]
+            # Depth is registered to a picture only if it has that picture's optical frame and size.
+            for depth in (other for other in first if is_depth(first[other])):
+                frame = first[topic].header.frame_id
+                if frame and first[depth].header.frame_id == frame and blanks[depth].shape == blanks[topic].shape[:2]:
+                    view.depth = partial(_frames, bag, depth, _nearest(seconds, np.array(times[depth])), blanks[depth])
+                    view.unit = Unit.scaled(1 if encoding_of(first[depth]) == "32FC1" else 1000)
+                    unused = [other for other in unused if other != depth]
+            episode.views.append(view)
+        episode.notes = [
+            f"{topic} is not registered to any colour topic (frame_id and size), so it is not used" for topic in unused
+        ]
+        if unused and not episode.views:
+            raise DepthMasterError(f"{bag} has depth ({', '.join(unused)}) but no colour topic")
+        return episode

@@ -1,0 +1,59 @@
+"""Depth beside nothing else: a folder of PNG files, or a lossless video, for each view of each episode."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from depthmaster.files import atomic, write_json
+from depthmaster.robot.writers.base import Append, Stream, Writer
+from depthmaster.video import write_video
+
+
+class PngWriter(Writer):
+    ending = ""
+
+    def paths(self, stream: Stream) -> list[Path]:
+        names = (stream.key + self.ending, f"{stream.view.name}_mask{self.ending}", f"{stream.key}.json")
+        return [self.output / stream.episode / name for name in names]
+
+    @contextmanager
+    def open(self, stream: Stream) -> Iterator[Append]:
+        depth, mask, about = self.paths(stream)
+        names = iter(stream.view.frame_names or (f"{number:06}" for number in range(len(stream.view.seconds))))
+        with atomic(depth) as depth_draft, atomic(mask) as mask_draft:
+            depth_draft.mkdir()
+            mask_draft.mkdir()
+
+            def append(codes: np.ndarray, mask: np.ndarray) -> None:
+                name, is_grey = f"{next(names)}.png", self.three_channels and codes.itemsize == 1
+                Image.fromarray(np.dstack([codes] * 3) if is_grey else codes).save(depth_draft / name, compress_level=1)
+                Image.fromarray(mask).save(mask_draft / name, compress_level=1)
+
+            yield append
+        write_json(about, stream.about)
+
+
+@contextmanager
+def video_pair(depth: Path, mask: Path, fps: float, pixel_format: str) -> Iterator[Append]:
+    with write_video(depth, fps, pixel_format) as append_codes, write_video(mask, fps, "gray") as append_mask:
+
+        def append(codes: np.ndarray, mask: np.ndarray) -> None:
+            append_codes(codes)
+            append_mask(mask)
+
+        yield append
+
+
+class VideoWriter(PngWriter):
+    ending = ".mkv"
+
+    @contextmanager
+    def open(self, stream: Stream) -> Iterator[Append]:
+        depth, mask, about = self.paths(stream)
+        pixel_format = "gray16le" if stream.encoding.bits > 8 else "rgb24" if self.three_channels else "gray"
+        with video_pair(depth, mask, stream.view.fps, pixel_format) as append:
+            yield append
+        write_json(about, stream.about)

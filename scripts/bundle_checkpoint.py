@@ -1,0 +1,21 @@
+"""Copy a checkpoint with its weights in fp16, which halves its size. Other files in TARGET are kept."""
+
+import shutil
+from pathlib import Path
+
+import torch
+import typer
+
+from depthmaster.files import atomic
+from depthmaster.model.checkpoint import CONFIG, WEIGHTS
+from depthmaster.model.weights import read_weights, write_weights
+
+
+def main(source: Path, target: Path) -> None:
+    with atomic(target / WEIGHTS) as weights, atomic(target / CONFIG) as config:
+        write_weights(read_weights(source / WEIGHTS), weights, torch.float16)
+        shutil.copyfile(source / CONFIG, config)
+
+
+if __name__ == "__main__":
+    typer.run(main)
