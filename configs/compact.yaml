@@ -25,7 +25,7 @@ validation:
   held_out: {kind: pairs, root: data/compact/held-out}
 teacher: {name: vit_small_patch14_dinov2.lvd142m}
 stage1:
-  steps: 1200
+  steps: 1000
   learning_rate: 2e-3
   optimiser: muon
   weight_decay: 0.05

@@ -228,6 +228,18 @@ def annotate(
 
 
 @app.command()
+def export(
+    output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")], model: Model = "compact"
+) -> None:
+    """Write a model as ONNX, checked against PyTorch at two sizes."""
+    from depthmaster.model.export import export
+
+    for (height, width), difference in export(model, output).items():
+        print(f"At {height}x{width}, ONNX Runtime is within {difference:.1e} of PyTorch")
+    print(f"Wrote {output}")
+
+
+@app.command()
 def render(
     kind: Annotated[str, Argument(help="rooms, streets, tabletops or still-lifes.")],
     output: Output,

@@ -8,7 +8,7 @@ from typing import NamedTuple, overload
 
 import numpy as np
 import torch
-from torch.nn.functional import pad
+from torch.nn.functional import interpolate, pad
 
 from depthmaster.encodings import DepthEncoding
 from depthmaster.errors import DepthMasterError
@@ -28,6 +28,13 @@ MAX_RESOLUTION = 4096
 class Prepared(NamedTuple):
     rgb: np.ndarray  # uint8 hxwx3, at the processing resolution
     size: tuple[int, int]  # of the original picture
+
+
+def _resize_as_authors(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Slower than `resize_rgb`, but any other kernel rounds some pixels the other way, which shows in the output."""
+    channels = (torch.from_numpy(rgb[None, None, ..., channel].astype(np.float32)) for channel in range(3))
+    resized = [interpolate(channel, size, mode="bilinear", antialias=True)[0, 0] for channel in channels]
+    return torch.stack(resized, dim=-1).round().byte().numpy()
 
 
 class DepthEstimator:
@@ -99,7 +106,8 @@ class DepthEstimator:
         if (resolution or 0) < 0 or max(size) > MAX_RESOLUTION:
             subject = f"{picture}: " if isinstance(picture, str | Path) else ""
             raise DepthMasterError(f"{subject}resolution {resolution or max(size)} is outside 1 to {MAX_RESOLUTION}")
-        return Prepared(resize_rgb(rgb, size), (height, width))
+        resize = _resize_as_authors if self.network.config.uses_vae else resize_rgb
+        return Prepared(resize(rgb, size), (height, width))
 
     def run(
         self, pictures: Iterable[Prepared], batch_size: int | None = None, stretch: bool = False

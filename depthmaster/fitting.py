@@ -34,10 +34,16 @@ def align(values: np.ndarray, truth_metres: np.ndarray, curve: str) -> tuple[np.
 
 
 def robust_fit(x: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
-    """Scale and shift that outliers hardly move, and the typical size of a residual."""
-    scale, shift = 0.0, float(np.median(y))
-    for _ in range(8):
-        residual = y - scale * x - shift
-        spread = max(1.48 * float(np.median(abs(residual))), 1e-4 * float(abs(y).mean()), 1e-9)
-        scale, shift = least_squares(x, y, 1 / (1 + (residual / (2 * spread)) ** 2))
-    return scale, shift, spread
+    """Scale and shift that outliers in `y` hardly move, and the typical size of a residual.
+
+    Least squares takes the weighted mean of the slopes between pairs of points, and this takes their median.
+    Unlike a fit that trims residuals, it does not lock onto a table that fills most of the picture.
+    """
+    first, second = np.random.default_rng(0).integers(len(x), size=(2, 4000))
+    run, rise = x[first] - x[second], y[first] - y[second]
+    apart = abs(run) > 1e-6
+    slopes, weights = rise[apart] / run[apart], run[apart] ** 2
+    scale = float(np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf")) if apart.any() else 0.0
+    shift = float(np.median(y - scale * x))
+    spread = 1.48 * float(np.median(abs(y - scale * x - shift)))
+    return scale, shift, max(spread, 1e-3 * float(abs(y).mean()), 1e-9)

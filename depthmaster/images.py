@@ -74,10 +74,10 @@ def resize_map(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def resize_rgb(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Resamples in floating point and rounds once, as the authors do. An 8-bit kernel moves 15% of the values."""
+    """A uint8 HxWx3 picture at `size`, by antialiased bilinear resampling."""
     if rgb.shape[:2] == size:
         return rgb
-    return np.stack([resize_map(rgb[..., channel], size).round().astype(np.uint8) for channel in range(3)], axis=-1)
+    return np.asarray(Image.fromarray(rgb).resize(size[::-1], Image.Resampling.BILINEAR))
 
 
 def resize_nearest(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:

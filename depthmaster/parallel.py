@@ -31,7 +31,9 @@ class Team:
 
             # Only small objects travel, and one process may wait long for a slower one.
             strategy = DDPStrategy(process_group_backend="gloo", timeout=timedelta(days=7))
-            fabric = Fabric(pick_device(device).type, strategy, devices=layout[0], num_nodes=layout[1])
+            fabric = Fabric(
+                accelerator=pick_device(device).type, strategy=strategy, devices=layout[0], num_nodes=layout[1]
+            )
             fabric.launch()
             self.rank, self.size, self.device = fabric.global_rank, fabric.world_size, str(fabric.device)
 

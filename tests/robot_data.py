@@ -117,6 +117,10 @@ def lerobot(root, version="v3.0", with_depth=True):
                     "data/chunk_index": 0,
                     "data/file_index": 0,
                 }
+    for number in (0, 1):
+        table = root / info["data_path"].format(chunk_index=0, file_index=0, episode_index=number)
+        table.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"action": np.zeros(FRAMES * (1 + is_v3))}), table)
     (root / "meta/episodes/chunk-000").mkdir(parents=True)
     if is_v3:
         pq.write_table(pa.Table.from_pylist(rows), root / "meta/episodes/chunk-000/file-000.parquet")

@@ -56,7 +56,7 @@ def test_an_oversized_picture_is_refused_before_it_is_decoded(tmp_path):
 def test_resizing_agrees_with_torch(size):
     tensor = torch.tensor(RGB).permute(2, 0, 1)[None].float()
     smooth = torch.nn.functional.interpolate(tensor, size, mode="bilinear", antialias=True)
-    assert abs(resize_rgb(RGB, size) - smooth[0].permute(1, 2, 0).numpy()).max() <= 0.501
+    assert abs(resize_rgb(RGB, size) - smooth[0].permute(1, 2, 0).numpy()).max() <= 1  # it rounds after each axis
     nearest = torch.nn.functional.interpolate(tensor, size, mode="nearest-exact")
     np.testing.assert_array_equal(resize_nearest(GREY, size), nearest[0, 0])
 

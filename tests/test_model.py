@@ -109,7 +109,7 @@ def test_the_light_autoencoder_shares_the_vae_latent_space(standin):
         ((480, 640), None, (576, 768)),
         ((535, 1070), 768, (383, 767)),
         ((63, 71), 0, (63, 71)),
-        ((1, 5000), 768, (1, 768)),
+        ((1, 6144), 768, (1, 768)),
     ],
 )
 def test_processing_size_is_truncated_as_the_authors_do(size, resolution, expected):

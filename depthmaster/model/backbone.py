@@ -66,7 +66,7 @@ class Backbone(nn.Module):
         return super().train(False)
 
     def forward(self, image: Tensor) -> Tensor:
-        size = [max(round(side / TOKEN_STRIDE), 1) * self.patch for side in image.shape[2:]]
+        size = [(side + TOKEN_STRIDE - 1) // TOKEN_STRIDE * self.patch for side in image.shape[2:]]
         resized = interpolate(image.float(), size, mode="bicubic")
         normalised = (((resized + 1) / 2 - self.mean) / self.std).to(image.dtype)
         features = self.model.forward_intermediates(

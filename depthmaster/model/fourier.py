@@ -4,12 +4,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+VANISHING = 1e-6
 
-def magnitude_and_phase(spectrum: Tensor) -> tuple[Tensor, Tensor]:
-    """Both are 0, with gradient 0, where the spectrum vanishes: there the phase's true gradient overflows."""
-    present = spectrum.detach().abs() > 1e-6
-    safe = torch.where(present, spectrum, 1)
-    return safe.abs() * present, safe.angle()
+
+class PolarFft(nn.Module):
+    """The orthonormal 2D FFT of a real fp32 signal, as magnitude and phase."""
+
+    def forward(self, signal: Tensor) -> tuple[Tensor, Tensor]:
+        """Both are 0, with gradient 0, where the spectrum vanishes: there the phase's true gradient overflows."""
+        spectrum = torch.fft.rfft2(signal, norm="ortho")
+        present = spectrum.detach().abs() > VANISHING
+        safe = torch.where(present, spectrum, 1)
+        return safe.abs() * present, safe.angle()
+
+    def inverse(self, magnitude: Tensor, phase: Tensor, size: tuple[int, ...]) -> Tensor:
+        spectrum = torch.complex(magnitude * phase.cos(), magnitude * phase.sin())
+        return torch.fft.irfft2(spectrum, s=size, norm="ortho")
 
 
 class FourierBlock(nn.Module):
@@ -21,7 +31,7 @@ class FourierBlock(nn.Module):
 
     def __init__(self, channels: int, residual: bool) -> None:
         super().__init__()
-        self.residual = residual
+        self.residual, self.transform = residual, PolarFft()
         self.norm = nn.GroupNorm(8, channels)
         self.conv_f1, self.conv_f2, self.conv_f4, self.conv_s1, self.conv_s2 = (
             nn.Conv2d(channels, channels, 3, padding=1) for _ in range(5)
@@ -39,9 +49,8 @@ class FourierBlock(nn.Module):
 
     def _frequency(self, signal: Tensor) -> Tensor:
         # Half-precision FFTs are missing on CPUs and limited to powers of two on CUDA.
-        magnitude, phase = magnitude_and_phase(torch.fft.rfft2(signal.float(), norm="ortho"))
+        magnitude, phase = self.transform(signal.float())
         magnitude = silu(self.conv_f2(magnitude.to(signal.dtype))).float()
         phase = silu(self.conv_f4(phase.to(signal.dtype))).float()
-        spectrum = torch.complex(magnitude * phase.cos(), magnitude * phase.sin())
-        filtered = torch.fft.irfft2(spectrum, s=signal.shape[-2:], norm="ortho")
+        filtered = self.transform.inverse(magnitude, phase, signal.shape[-2:])
         return self.conv_f3(filtered.to(signal.dtype) + signal)

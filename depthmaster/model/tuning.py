@@ -9,6 +9,7 @@ from diffusers.models.upsampling import Upsample2D
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from depthmaster.model.attention import speed_up_attention
 from depthmaster.model.light import Float32Conv
 from depthmaster.model.network import DepthNetwork
 from depthmaster.model.unet import TIMESTEP, OneStepUNet
@@ -102,6 +103,8 @@ def tune(network: DepthNetwork, device: torch.device, dtype: torch.dtype) -> Dep
         _fold(network.encoder)
         _fold(network.decoder)
         _fold_channel_mean(network.decoder)
+    if device.type == "cpu" and dtype == torch.bfloat16:
+        speed_up_attention(network)
     return place(network, device, dtype)
 
 

@@ -39,6 +39,11 @@ class WriteOptions:
     three_channels: bool = False
 
 
+def _stamp(file: Path) -> tuple[str, int, int]:
+    with blame(file, OSError):
+        return str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns
+
+
 def episode_depth(
     episode: Episode, estimator: DepthEstimator, anchoring: Anchoring, resolution: int | None
 ) -> Iterator[Depth]:
@@ -118,10 +123,7 @@ class Annotator:
         )
 
     def _annotate(self, episode: Episode, progress: tqdm) -> None:
-        with blame(episode.name, OSError):
-            inputs = digest(
-                [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in episode.files]
-            )
+        inputs = digest(list(map(_stamp, episode.files)))
         file = record_file(self.output, episode.name)
         if file.exists() and (record := read_json(file))["inputs"] == inputs:
             written = (self.output / name for view in record["views"].values() for name in view["files"])

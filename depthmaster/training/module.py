@@ -1,5 +1,6 @@
 """The Lightning module of both stages. They differ only in their losses and in the Fourier block."""
 
+from dataclasses import asdict
 from functools import partial
 from typing import Any, cast
 
@@ -13,6 +14,7 @@ from torch.distributed.tensor import DTensor
 from torch.utils.checkpoint import checkpoint
 
 from depthmaster.errors import DepthMasterError
+from depthmaster.model.attention import speed_up_attention
 from depthmaster.model.backbone import Backbone, BackboneEncoder
 from depthmaster.model.config import BackboneConfig
 from depthmaster.model.light import LightAutoencoder
@@ -23,7 +25,7 @@ from depthmaster.training.alignment import Projector, on_grid
 from depthmaster.training.cache import Cache, weights_digest
 from depthmaster.training.config import StageConfig, TrainConfig
 from depthmaster.training.lora import add_lora, merge_lora
-from depthmaster.training.losses import alignment_loss, gradient_loss, masked_mse
+from depthmaster.training.losses import alignment_loss, gradient_loss, invariant_loss, masked_mse
 from depthmaster.training.samples import Batch
 
 MAX_SKIPS_IN_A_ROW = 10
@@ -61,7 +63,7 @@ class DepthModule(LightningModule):
         self.light_encoder = LightAutoencoder.load(config.model.light_autoencoder).encoder if self.backbone else None
         self.teacher: Backbone | None = None
         self.projector: Projector | None = None
-        self.weights = {name: getattr(stage.losses, name) for name in ("latent", "alignment", "pixel", "gradient")}
+        self.weights = asdict(stage.losses)
         if self.weights["alignment"]:
             self._add_alignment(config)
         frozen = {
@@ -69,6 +71,8 @@ class DepthModule(LightningModule):
             "target": self.light_encoder or network.encoder,
             "teacher": self.teacher,
         }
+        for module in filter(None, frozen.values()):
+            speed_up_attention(module)
         self._identities = {
             role: (role, dtype, network.config.backbone, weights_digest(module))
             if self.cache.folder and module
@@ -114,9 +118,11 @@ class DepthModule(LightningModule):
             terms["alignment"] = alignment_loss(
                 student, self._teacher_features(image, frozen, student, batch["rgb_digest"])
             )
-        if self.weights["pixel"] or self.weights["gradient"]:
+        if self.weights["pixel"] or self.weights["invariant"] or self.weights["gradient"]:
             values, settings = network.decoder(latent), self.stage.losses
             terms["pixel"] = masked_mse(values, target, batch["valid"])
+            if self.weights["invariant"]:
+                terms["invariant"] = invariant_loss(values, target, batch["valid"])
             terms["gradient"] = gradient_loss(values, target, batch["valid"], settings.penalty, settings.delta)
         return terms
 
@@ -153,6 +159,7 @@ class DepthModule(LightningModule):
         if self.device_mesh is None:
             self.to(memory_format=torch.channels_last)
             return
+        self.to(memory_format=torch.contiguous_format)  # FSDP takes no other
         unet, frozen = self.network.unet, {p for p in self.network.encoder.parameters() if not p.requires_grad}
         blocks = [*unet.body.down_blocks, *unet.body.up_blocks]
         for part in (*blocks, unet, self.backbone and self.network.encoder, self.projector):
