@@ -228,6 +228,30 @@ def annotate(
 
 
 @app.command()
+def distil(
+    inputs: Annotated[list[Path], Argument(help="Pictures like those you will predict for, as for `predict`.")],
+    output: Output,
+    model: Model = "released",
+    pictures: Annotated[int, Option(min=2, max=2000, help="The most to use, evenly spaced.")] = 100,
+    steps: Annotated[int, Option(min=1)] = 1000,
+    resolution: Resolution = None,
+) -> None:
+    """Adapt the light decoder of --fast to your own model and pictures."""
+    from depthmaster.images import is_picture_file
+    from depthmaster.predicting.jobs import plan
+
+    files = [job.source for job in plan(inputs, output) if is_picture_file(job.source)]
+    from depthmaster.estimator import DepthEstimator
+    from depthmaster.model.fast import DECODER_VARIABLE
+    from depthmaster.training.distillation import distil_decoder
+
+    chosen = files[:: -(-len(files) // pictures) or 1]
+    before, after = distil_decoder(DepthEstimator.from_pretrained(model), chosen, output, steps, resolution)
+    print(f"Mean difference from the VAE on held-out pictures: {before:.4f} before, {after:.4f} after")
+    print(f"For --fast to use it, set {DECODER_VARIABLE}={output}")
+
+
+@app.command()
 def export(
     output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")], model: Model = "compact"
 ) -> None:

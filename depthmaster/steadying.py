@@ -18,7 +18,8 @@ class Steadier:
 
     def __init__(self) -> None:
         self._reference: np.ndarray | None = None  # each pixel as it was when it last changed
-        self._mean = self._weight = np.zeros(0, np.float32)
+        self._mean: np.ndarray = np.zeros(0, np.float32)
+        self._weight: np.ndarray = np.zeros(0, np.float32)
 
     def _static(self, rgb: np.ndarray, shape: tuple[int, ...], moved: bool) -> np.ndarray:
         image = Image.fromarray(rgb)

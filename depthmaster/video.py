@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def is_video_file(path: Path) -> bool:
 
 
 @contextmanager
-def _open(path: Path, mode: str = "r") -> Iterator[Any]:
+def _open(path: Path, mode: Literal["r", "w"] = "r") -> Iterator[Any]:
     with needs_extra("robot"):
         import av
     with blame(path, av.FFmpegError), av.open(str(path.absolute()), mode) as container:

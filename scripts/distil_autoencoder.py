@@ -14,6 +14,7 @@ from depthmaster.encodings import CURVES, DepthEncoding
 from depthmaster.hardware import DTYPES, pick_device, pick_precision
 from depthmaster.images import resize_nearest
 from depthmaster.model.light import LightAutoencoder
+from depthmaster.model.tuning import place
 from depthmaster.model.vae import VaeEncoder
 from depthmaster.training.distillation import distil
 
@@ -33,8 +34,7 @@ def random_map(metres: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def main(folders: list[Path], output: Path = typer.Option(), maps: int = 1600, steps: int = 5000) -> None:
     rng, device = np.random.default_rng(0), pick_device()
     dtype = DTYPES[pick_precision("auto", device)]
-    vae = VaeEncoder(AutoencoderKL.from_pretrained("stabilityai/sd-vae-ft-mse"))
-    vae.to(device, dtype, memory_format=torch.channels_last)
+    vae = place(VaeEncoder(AutoencoderKL.from_pretrained("stabilityai/sd-vae-ft-mse")), device, dtype)
     pairs = []
     datasets = cycle(open_dataset("pairs", folder) for folder in folders)
     for dataset in tqdm(islice(datasets, maps), "Encoding with the VAE", maps):

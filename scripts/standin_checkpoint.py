@@ -43,7 +43,8 @@ def seeded(name: str, shape: tuple[int, ...]) -> torch.Tensor:
 
 
 def fourier_shapes(width: int) -> dict[str, tuple[int, ...]]:
-    weights = dict.fromkeys(("conv_f1", "conv_f2", "conv_f4", "conv_s1", "conv_s2"), (width, width, 3, 3))
+    square = ("conv_f1", "conv_f2", "conv_f4", "conv_s1", "conv_s2")
+    weights: dict[str, tuple[int, ...]] = dict.fromkeys(square, (width, width, 3, 3))
     weights |= {"conv_f3": (width, width, 1, 1), "fuse": (width, 2 * width, 1, 1), "norm": (width,)}
     shapes = {f"fftblock.{name}.weight": shape for name, shape in weights.items()}
     return shapes | {f"fftblock.{name}.bias": (width,) for name in weights}

@@ -125,3 +125,11 @@ def test_inspect_flags_depth_that_was_normalised_per_view(command, tmp_path):
     grey = np.where(data.FILMS["wrist"][1] > 0.4, 255, 0).astype(np.uint8)
     data.encode(root / "ep0/wrist_depth.mp4", np.stack([grey] * 3, -1), "rgb24", "libx264rgb", qp="0")
     assert "every clip of wrist spans its full scale. It was min-max normalised" in command("inspect", root)
+
+
+def test_a_sensor_with_holes_and_saturated_pixels_is_not_flagged(command, save, tmp_path):
+    save(tmp_path / "rgb/0.png", np.zeros((2, 2, 3), np.uint8))
+    save(tmp_path / "depth/0.png", np.array([[0, 400], [900, 65535]], np.uint16))
+    assert "min-max" not in command("inspect", tmp_path)
+    save(tmp_path / "depth/0.png", np.array([[0, 3], [900, 65535]], np.uint16))
+    assert "min-max" in command("inspect", tmp_path)

@@ -21,13 +21,10 @@ def test_a_scene_follows_from_its_seed(build):
 
 
 @pytest.fixture(scope="module")
-def rendered(tmp_path_factory):
+def rendered(tmp_path_factory, opengl):
     folder = tmp_path_factory.mktemp("rendered")
     arguments = ["render", "tabletops", "-o", folder, "--scenes", "2", "--height", "60", "--width", "90"]
-    run = subprocess.run([sys.executable, "-m", "depthmaster", *arguments], capture_output=True, text=True)
-    if "rendering needs OpenGL" in run.stderr:
-        pytest.skip("no OpenGL")
-    assert run.returncode == 0, run.stderr
+    subprocess.run([sys.executable, "-m", "depthmaster", *arguments], check=True)
     return folder
 
 

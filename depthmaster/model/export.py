@@ -71,12 +71,13 @@ def _picture(count: int, size: tuple[int, int]) -> Tensor:
 @torch.no_grad()
 def _write(model: str, file: Path) -> dict[tuple[int, int], Tensor]:
     """Returns what PyTorch gives at the sizes to be checked."""
-    network = load_network(model).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network = load_network(model).to(memory_format=torch.contiguous_format)
     graph = _Graph(network).eval()
     expected = {size: graph(_picture(1, size)) for size in CHECKED_SIZES}
     if network.unet.fftblock:
         network.unet.fftblock.transform = MatrixDft()
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in ("torch.onnx", "torch.utils._sympy.interp"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             graph,

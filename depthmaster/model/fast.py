@@ -17,6 +17,7 @@ from depthmaster.model.tuning import place
 from depthmaster.model.weights import assign_weights
 
 TAESD, TAESD_VARIABLE = "madebyollin/taesd", "DEPTHMASTER_TAESD"
+DECODER_VARIABLE = "DEPTHMASTER_LIGHT_DECODER"
 MAX_MEAN_DIFFERENCE = 0.02  # from the exact path, on values in [0, 1]
 
 
@@ -29,9 +30,8 @@ def lighten(exact: DepthNetwork, device: torch.device, dtype: torch.dtype) -> De
     taesd.encoder.multiple = exact.encoder.multiple
     fast = copy(exact)
     fast._modules = dict(exact._modules)  # a shallow copy would share them, and the U-Net alone is to be shared
-    fast.encoder, fast.decoder = (
-        place(part, device, dtype) for part in (taesd.encoder, LightAutoencoder.load().decoder)
-    )
+    light = LightAutoencoder.load(os.environ.get(DECODER_VARIABLE))
+    fast.encoder, fast.decoder = place(taesd.encoder, device, dtype), place(light.decoder, device, dtype)
     return fast
 
 

@@ -13,7 +13,6 @@ from depthmaster.robot.readers import read_episode
 
 EPISODES_READ = 20  # evenly spaced
 _BIN_EDGES_METRES = np.geomspace(1e-3, 1e3, 14_000)  # 0.1% wide
-_FULL_SCALES = (1, 255, 65535)
 
 
 @dataclass
@@ -41,17 +40,19 @@ class _Survey:
         self.frames += len(view.seconds)
         low, high = np.inf, -np.inf
         for stored in view.depth() if view.depth else []:
-            low, high = np.fmin(low, np.fmin.reduce(stored, None)), np.fmax(high, np.fmax.reduce(stored, None))
+            # A 16-bit sensor has zeros and saturated pixels too, but nothing just above zero.
+            if (counted := stored[stored > 0 if stored.dtype == np.uint16 else stored >= 0]).size:
+                low, high = min(low, float(counted.min())), max(high, float(counted.max()))
             if view.unit.to_metres:
                 metres = view.metres(stored)
-                self.pixels, self.holes = self.pixels + metres.size, self.holes + np.count_nonzero(metres == 0)
+                self.pixels, self.holes = self.pixels + metres.size, self.holes + int(np.count_nonzero(metres == 0))
                 sample = metres[::2, ::2]
                 self.counts += np.bincount(
                     _BIN_EDGES_METRES.searchsorted(sample[sample > 0]), minlength=len(self.counts)
                 )
-        if view.depth:  # lossy video blurs both ends by a few codes
-            ends = (low <= 0.02 * top and 0.98 * top <= high <= top for top in _FULL_SCALES[1:])
-            self.spans_full_scale.append(bool((low, high) == (0, 1) or (any(ends) and (high < 256 or low == 0))))
+        if view.depth:  # lossy video blurs both ends of 8 bits by a few codes
+            spans = (low == 0 and high == 1, low <= 5 and 250 <= high <= 255, low <= 64 and high == 65535)
+            self.spans_full_scale.append(any(spans))
 
     def percentiles_metres(self) -> np.ndarray | None:
         """The 1st, 50th and 99th."""
@@ -66,7 +67,7 @@ def levels_and_step(encoding: DepthEncoding, near: float, middle: float, far: fl
     """How many codes lie from `near` to `far` metres, and the step in millimetres at `middle`."""
     encoding = encoding.ranged_to(np.array([near, far]), tail=0)
     first, code, last = encoding.quantize(np.array([near, middle, far])).astype(int)
-    code = min(max(code, 1), 2**encoding.bits - 2)
+    code = min(max(code, 1), 2**encoding.bits - 3)
     return int(abs(last - first)) + 1, 1000 * float(np.ptp(encoding.dequantize(np.array([code, code + 1]))))
 
 
@@ -88,7 +89,7 @@ def inspect(reader: Reader, options: ReadOptions) -> tuple[dict[str, object], li
             [name, str(max(len(view.seconds) for view in episode.views)), ", ".join(v.name for v in episode.views)]
         )
     views = [["View", "Frames", "Size", "Calibration", "Depth unit", "Holes", "1st-99th percentile"]]
-    steps = {preset: [preset] for preset in ["Levels, and step at the median", *PRESETS]}
+    steps = [[heading] for heading in ["Levels, and step at the median", *PRESETS]]
     for name, survey in surveys.items():
         percentiles = survey.percentiles_metres()
         holes = f"{survey.holes / survey.pixels:.1%}" if survey.pixels else "-"
@@ -98,13 +99,11 @@ def inspect(reader: Reader, options: ReadOptions) -> tuple[dict[str, object], li
         if survey.spans_full_scale and all(survey.spans_full_scale):
             warning = f"WARNING: every clip of {name} spans its full scale"
             notes[f"{warning}. It was min-max normalised per view, and its metres are lost"] = None
-        for preset, row in steps.items() if percentiles is not None else []:
-            row.append(
-                "{}, {:.2f} mm".format(*levels_and_step(DepthEncoding.preset(preset), *percentiles))
-                if preset in PRESETS
-                else name
-            )
+        if percentiles is not None:
+            steps[0].append(name)
+            for row in steps[1:]:
+                row.append("{}, {:.2f} mm".format(*levels_and_step(DepthEncoding.preset(row[0]), *percentiles)))
     count = f"{len(reader.names)}" + (f", of which {len(names)} were read" if len(names) < len(reader.names) else "")
     facts: dict[str, object] = {"format": reader.kind, "episodes": count}
-    tables = [table for table in (episodes, views, list(steps.values())) if len(table[0]) > 1 and len(table) > 1]
+    tables = [table for table in (episodes, views, steps) if len(table[0]) > 1 and len(table) > 1]
     return facts | {f"note {number}": note for number, note in enumerate(notes, 1)}, tables, failures

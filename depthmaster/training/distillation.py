@@ -1,20 +1,26 @@
 """Teaches the light autoencoder the VAE's pairs of latent and map."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.nn.functional import l1_loss, mse_loss
-from torch.utils.data import DataLoader, RandomSampler, StackDataset
+from torch.utils.data import DataLoader, Dataset, RandomSampler
+from tqdm import tqdm
 
-from depthmaster.files import atomic
+from depthmaster.errors import DepthMasterError
+from depthmaster.estimator import DepthEstimator
+from depthmaster.files import atomic, exclusive
 from depthmaster.hardware import has_fast_bf16, pick_device
 from depthmaster.model.light import WEIGHTS, LightAutoencoder
 from depthmaster.model.weights import write_weights
 from depthmaster.training.losses import gradient_loss
 from depthmaster.training.optimisers import OptimiserConfig
+from depthmaster.training.run import quieten_lightning
 
 LATENT_NOISE = 0.03  # a U-Net's latents are never exactly the encoder's
 
@@ -34,7 +40,6 @@ class _Distillation(LightningModule):
         }
         if next(self.autoencoder.encoder.parameters()).requires_grad:
             losses["latent"] = mse_loss(self.autoencoder.encoder(values).float(), latent)
-        self.log_dict(losses, prog_bar=True)
         return torch.stack(list(losses.values())).sum()
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
@@ -49,19 +54,58 @@ def distil(
     learning_rate: float,
     batch_size: int,
 ) -> None:
-    """Train whichever halves are not frozen on equal-sized 4xhxw latents and 1x8hx8w maps, and save to `output`."""
-    dataset = StackDataset(*zip(*pairs, strict=True))
-    loader = DataLoader(dataset, batch_size, sampler=RandomSampler(dataset, num_samples=steps * batch_size))
+    """Train whichever halves are not frozen on 4xhxw latents and 1x8hx8w maps, and save to `output`."""
+    dataset = cast(Dataset[tuple[Tensor, Tensor]], pairs)
+    order = tqdm(RandomSampler(pairs, num_samples=steps * batch_size), "Distilling", unit="map", disable=None)
+    loader = DataLoader(dataset, batch_size, sampler=order)
     optimiser = OptimiserConfig(steps, learning_rate, "muon", 0.01, min(50, steps // 10), "linear")
-    precision = "bf16-mixed" if has_fast_bf16(pick_device()) else "32-true"
+    quieten_lightning()
     trainer = Trainer(
         devices=1,
-        precision=precision,
+        precision="bf16-mixed" if has_fast_bf16(pick_device()) else "32-true",
         max_epochs=1,
         logger=False,
         enable_checkpointing=False,
         enable_model_summary=False,
+        enable_progress_bar=False,
     )
     trainer.fit(_Distillation(autoencoder, optimiser).to(memory_format=torch.channels_last), loader)
     with atomic(output / WEIGHTS) as draft:
         write_weights(autoencoder.state_dict(), draft, torch.float16)
+
+
+@torch.no_grad()
+def _error(autoencoder: LightAutoencoder, pairs: list[tuple[Tensor, Tensor]]) -> float:
+    errors = [l1_loss(autoencoder.decoder(latent[None])[0].clamp(-1, 1), values) / 2 for latent, values in pairs]
+    return torch.stack(errors).mean().item()
+
+
+def distil_decoder(
+    estimator: DepthEstimator, pictures: Sequence[Path], output: Path, steps: int, resolution: int | None = None
+) -> tuple[float, float]:
+    """Adapt the bundled light decoder to what a model's VAE decodes for these pictures.
+
+    Returns its mean error on every fifth picture, which it does not train on, before and after.
+    """
+    if not estimator.network.config.uses_vae:
+        raise DepthMasterError(f"{estimator.name} has the light decoder already; distil is for models with the VAE")
+    if len(pictures) < 2:
+        raise DepthMasterError("distil needs at least 2 pictures: one to learn from, and one to check on")
+    pairs: list[tuple[Tensor, Tensor]] = []
+
+    def record(_decoder: object, latents: tuple[Tensor], values: Tensor) -> None:
+        pairs.append((latents[0][0].float().cpu(), values[0].float().clamp(-1, 1).cpu()))
+
+    with exclusive(output):
+        if (output / WEIGHTS).exists():
+            raise DepthMasterError(f"{output / WEIGHTS} would be replaced; choose another output folder")
+        with estimator.network.decoder.register_forward_hook(record):
+            for picture in tqdm(pictures, "Running the exact path", unit="picture", disable=None):
+                estimator.predict(picture, resolution)
+        autoencoder, held_out = LightAutoencoder.load(), pairs[::5]
+        del pairs[::5]
+        before = _error(autoencoder, held_out)
+        autoencoder.decoder.requires_grad_(True)
+        torch.manual_seed(0)
+        distil(autoencoder, pairs, output, steps, learning_rate=2e-4, batch_size=1)
+    return before, _error(LightAutoencoder.load(output), held_out)

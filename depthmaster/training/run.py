@@ -112,7 +112,7 @@ def _train_stage(
 
 def _claim(output: Path, config: TrainConfig, samples: Samples) -> None:
     """Refuse a folder that holds checkpoints made with other settings or data."""
-    settings = asdict(config) | {"frames": digest([dataset.frames for dataset in samples.datasets])}
+    settings: dict[str, Any] = asdict(config) | {"frames": digest([dataset.frames for dataset in samples.datasets])}
     for name in ("stage1", "stage2"):
         del settings[name]["micro_batch_size"]
     del settings["trainer"], settings["output"], settings["validation"]
@@ -126,12 +126,16 @@ def _claim(output: Path, config: TrainConfig, samples: Samples) -> None:
     remove_drafts(output, "stage?")
 
 
-def train(config: TrainConfig) -> Path:
-    """Train, or go on training, and return the folder of the final checkpoint."""
+def quieten_lightning() -> None:
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module="lightning")  # advice on loaders, which does not apply to ours
+
+
+def train(config: TrainConfig) -> Path:
+    """Train, or go on training, and return the folder of the final checkpoint."""
+    quieten_lightning()
     config.output = os.path.expanduser(config.output)  # noqa: PTH111
-    output, is_first = Path(config.output), rank_zero_only.rank == 0
+    output, is_first = Path(config.output), rank_zero_only.rank == 0  # type: ignore[attr-defined]
     sources = [source for source in config.data.values() if source.weight]
     datasets = [open_source(source, "train") for source in sources]
     validation = {name: open_source(source, "val") for name, source in config.validation.items() if source.root}

@@ -31,7 +31,8 @@ def trinket(b: Builder, size: float) -> None:
         case _:
             forms: list[Form] = ["ellipsoid", "ellipsoid", "cushion", "cone"]
             for part in range(b.count(1, 4)):
-                lump = b.at(*b.rng.normal(0, size / 6, 2), part * size / 6, b.between(0, 6), b.between(0, 0.6))
+                x, y = b.rng.normal(0, size / 6, 2)
+                lump = b.at(x, y, part * size / 6, b.between(0, 6), b.between(0, 0.6))
                 lump.add(forms[b.count(0, 3)], (0, 0, 0), size * b.rng.uniform(0.3, 0.9, 3), paint)
 
 
@@ -54,7 +55,8 @@ def clutter(b: Builder, width: float, length: float, count: int, size: float = 0
 def foliage(b: Builder, radius: float, height: float, clumps: int) -> None:
     paint = b.paint("leaves")
     for _ in range(clumps):
-        clump = b.at(*b.rng.normal(0, radius / 2.2, 2), b.between(0, 0.8 * height), b.between(0, 6), b.between(-1, 1))
+        x, y = b.rng.normal(0, radius / 2.2, 2)
+        clump = b.at(x, y, b.between(0, 0.8 * height), b.between(0, 6), b.between(-1, 1))
         clump.add("ellipsoid", (0, 0, 0), 3.2 * radius / clumps**0.4 * b.rng.uniform(0.3, 1, 3), paint)
 
 

@@ -144,7 +144,8 @@ def _furnish(b: Builder, floor: _Floor, walls: list[tuple[Builder, float]], name
             spot = wall.at(np.clip(b.between(-0.65, 0.65), -0.5, 0.5) * (span - width), length / 2)
         else:
             yaw = b.count(0, 3) * np.pi / 2 + b.chance(0.35) * b.between(0, 1.5)
-            spot = b.at(*(floor.half * b.rng.uniform(-0.7, 0.7, 2)), yaw=yaw)
+            x, y = floor.half * b.rng.uniform(-0.7, 0.7, 2)
+            spot = b.at(x, y, yaw=yaw)
         if floor.claim(spot, width, length):
             return build(spot, width, length)
 

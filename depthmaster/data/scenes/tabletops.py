@@ -12,7 +12,7 @@ ROOM_HALF_WIDTH = (1.3, 1.9)
 def _arm(b: Builder, base: np.ndarray, grip: np.ndarray) -> Camera:
     """An arm from `base` whose fingertips are at `grip`. Returns its wrist camera."""
     shell, joint = b.paint("plain", pale=b.between(0, 0.9)), b.paint("plain", vivid=0.2)
-    hand = b.at(*grip, yaw=b.rng.normal(0, 0.6), tilt=b.rng.normal(0.1, 0.25))
+    hand = b.at(grip[0], grip[1], grip[2], yaw=b.rng.normal(0, 0.6), tilt=b.rng.normal(0.1, 0.25))
     shoulder, wrist = base + (0, 0, 0.3), grip + hand.rotation[:, 2] * 0.26
     elbow = (shoulder + wrist) / 2 + (0, -0.08, b.between(0.15, 0.3))
     thickness = b.between(0.06, 0.11)
@@ -58,7 +58,7 @@ def tabletop(rng: np.random.Generator) -> Scene:
     b = Builder(rng)
     length = _table_in_room(b)
     grip = np.array([b.between(-0.25, 0.25), b.between(-0.1, 0.2), TABLE_HEIGHT + b.between(0.06, 0.32)])
-    props.clutter(b.at(*grip[:2], TABLE_HEIGHT), 0.4, 0.4, b.count(2, 6), 0.06)
+    props.clutter(b.at(grip[0], grip[1], TABLE_HEIGHT), 0.4, 0.4, b.count(2, 6), 0.06)
     cameras = {}
     for name, side in (("left", -1), ("right", 1)):
         angle, distance = side * b.between(0.2, 2), b.between(0.55, 0.95)

@@ -79,15 +79,16 @@ class BagReader:
         self.names = list(self._bags)
 
     def episode(self, name: str) -> Episode:
-        bag, times, first, infos = self._bags[name], defaultdict(list), {}, {}
+        bag, times, infos = self._bags[name], defaultdict(list), {}
+        first: dict[str, Any] = {}
         with _open(bag) as reader:
             wanted = [c for c in reader.connections if c.msgtype in (*_PICTURES, _CAMERA_INFO)]
-            for topic, seconds, message in _messages(reader, wanted):
+            for topic, time, message in _messages(reader, wanted):
                 if hasattr(message, "distortion_model"):
                     infos[_camera(topic)] = np.reshape(message.k if hasattr(message, "k") else message.K, (3, 3))
                 else:
                     first.setdefault(topic, message)
-                    times[topic].append(seconds)
+                    times[topic].append(time)
             blanks = {topic: np.zeros_like(decode(message)) for topic, message in first.items()}
         episode = Episode(name, [], sorted(bag.iterdir()) if bag.is_dir() else [bag])
         unused = [topic for topic in first if is_depth(first[topic])]

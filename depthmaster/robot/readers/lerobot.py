@@ -104,7 +104,7 @@ class LeRobotReader:
                 for index, cell in zip(batch[0].to_pylist(), batch[1], strict=True):
                     if index == row["episode_index"]:
                         image = open_image(io.BytesIO(cell["bytes"].as_py()))
-                        yield np.atleast_3d(image)[..., 0] if as_codes else to_rgb(image)
+                        yield np.atleast_3d(np.asarray(image))[..., 0] if as_codes else to_rgb(image)
 
     def _frames(self, row: dict[str, Any], key: str, as_codes: bool) -> Frames:
         if self.info["features"][key]["dtype"] == "image":

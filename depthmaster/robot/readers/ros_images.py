@@ -9,7 +9,7 @@ import numpy as np
 from depthmaster.images import open_image, to_rgb
 
 # Each raw encoding's type, its channels, and which of them are red, green and blue.
-_RAW = {
+_RAW: dict[str, tuple[str, int, Any]] = {
     "rgb8": ("u1", 3, [0, 1, 2]),
     "bgr8": ("u1", 3, [2, 1, 0]),
     "rgba8": ("u1", 4, [0, 1, 2]),
