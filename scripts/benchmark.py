@@ -121,11 +121,11 @@ def main(
     target, spawn = pick_device(device), multiprocessing.get_context("spawn")
     precision = pick_precision(precision, target)
     photograph = Image.open(Path(__file__).parents[1] / "examples/coffee.jpg")
-    workers = {
-        name: ProcessPoolExecutor(1, spawn, _set_up, (name, model, target, precision)) for name in only.split(",")
-    }
-    for worker in workers.values():
-        worker.submit(_time, [np.asarray(photograph.resize((64, 64)))]).result()
+    workers = {}
+    for name in only.split(","):
+        os.environ["THP_MEM_ALLOC_ENABLE"] = "0" if name.isupper() else "1"  # the others get torch's default
+        workers[name] = ProcessPoolExecutor(1, spawn, _set_up, (name, model, target, precision))
+        workers[name].submit(_time, [np.asarray(photograph.resize((64, 64)))]).result()
     for size in sizes.split(","):
         batch, height, width = [1, *map(int, size.split("x"))][-3:]
         pictures = [np.asarray(photograph.resize((width, height)))] * batch

@@ -4,6 +4,7 @@ MODEL can be a stand-in: scripts/standin_checkpoint.py full FOLDER. Each loop ru
 """
 
 import multiprocessing
+import os
 import resource
 import tempfile
 import time
@@ -102,6 +103,7 @@ def main(
         table = [["Stage", "Loop", "Samples/s", "Peak (GB)"]]
         for stage in config.stages:
             for is_plain in [True] * plain + [False]:
+                os.environ["THP_MEM_ALLOC_ENABLE"] = "0" if is_plain else "1"  # torch's default, and ours
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                     rate, peak = process.submit(time_steps, config, stage, is_plain, steps).result()
                 table.append([stage, "plain fp32" if is_plain else "ours", f"{rate:.3f}", f"{peak:.1f}"])

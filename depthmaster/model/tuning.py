@@ -1,5 +1,7 @@
 """Rewrites a network for inference. The function that it computes stays the same."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -9,19 +11,22 @@ from diffusers.models.upsampling import Upsample2D
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from depthmaster.hardware import has_fast_bf16
 from depthmaster.model.attention import speed_up_attention
 from depthmaster.model.light import Float32Conv
 from depthmaster.model.network import DepthNetwork
+from depthmaster.model.strips import ResidualInStrips
 from depthmaster.model.unet import TIMESTEP, OneStepUNet
 from depthmaster.model.vae import VaeDecoder
 
 Module = TypeVar("Module", bound=nn.Module)
+_PREPACKED_FROM = 2**22  # weights
 
 
 class _Residual(nn.Module):
     """A ResNet block that works in place, with the constant timestep folded into a bias."""
 
-    def __init__(self, block: Any, time_embedding: Tensor | None) -> None:
+    def __init__(self, block: Any, time_embedding: Tensor | None = None) -> None:
         super().__init__()
         self.norm1, self.conv1, self.norm2, self.conv2 = block.norm1, block.conv1, block.norm2, block.conv2
         self.shortcut = block.conv_shortcut or nn.Identity()
@@ -68,25 +73,48 @@ class _SubPixelUpsample(nn.Module):
         return self.for_odd_sizes(features, size)
 
 
-def _fold(parent: nn.Module, time_embedding: Tensor | None = None, prompt: Tensor | None = None) -> None:
+class _Prepacked(nn.Module):
+    """A CPU convolution whose weight is in oneDNN's layout already. On a small map, reordering it takes half the time."""
+
+    def __init__(self, conv: Any) -> None:
+        super().__init__()
+        self.bias, self.geometry = conv.bias, (conv.padding, conv.stride, conv.dilation, conv.groups)
+        self.packed = torch.ops.mkldnn._reorder_convolution_weight(
+            conv.weight, *self.geometry, [1, conv.in_channels, 32, 32]
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.ops.mkldnn._convolution_pointwise(features, self.packed, self.bias, *self.geometry, "none", [], "")
+
+
+def _rewrite(parent: nn.Module, substitute: Callable[[nn.Module], nn.Module | None]) -> None:
+    """Replace every layer for which there is a substitute."""
     for name, child in parent.named_children():
-        if (
-            isinstance(child, ResnetBlock2D)
-            and child.time_embedding_norm == "default"
-            and child.output_scale_factor == 1
-        ):
-            setattr(parent, name, _Residual(child, time_embedding))
-        elif isinstance(child, Upsample2D):
-            setattr(parent, name, _SubPixelUpsample(child))
-        elif isinstance(parent, BasicTransformerBlock) and name == "attn2" and prompt is not None:
-            setattr(parent, name, _TwoTokenAttention(child, prompt))
+        if new := substitute(child):
+            setattr(parent, name, new)
         else:
-            _fold(child, time_embedding, prompt)
+            _rewrite(child, substitute)
+
+
+def _fold(part: nn.Module, residual: Callable[[nn.Module], nn.Module]) -> None:
+    def substitute(layer: Any) -> nn.Module | None:
+        if isinstance(layer, ResnetBlock2D) and layer.time_embedding_norm != "scale_shift":
+            return residual(layer) if layer.output_scale_factor == 1 else None
+        return _SubPixelUpsample(layer) if isinstance(layer, Upsample2D) else None
+
+    _rewrite(part, substitute)
 
 
 def _fold_unet(unet: OneStepUNet) -> None:
-    timestep = unet.body.time_proj(torch.tensor([TIMESTEP]))
-    _fold(unet.body, unet.body.time_embedding.float()(timestep), unet.prompt.float())
+    time_embedding = unet.body.time_embedding.float()(unet.body.time_proj(torch.tensor([TIMESTEP])))
+    _fold(unet.body, partial(_Residual, time_embedding=time_embedding))
+    for block in list(unet.body.modules()):
+        if isinstance(block, BasicTransformerBlock):
+            block.attn2 = _TwoTokenAttention(block.attn2, unet.prompt.float())  # type: ignore[assignment]
+
+
+def _prepacked(layer: nn.Module) -> nn.Module | None:
+    return _Prepacked(layer) if type(layer) is nn.Conv2d and layer.weight.numel() > _PREPACKED_FROM else None
 
 
 def _fold_channel_mean(decoder: VaeDecoder) -> None:
@@ -100,12 +128,14 @@ def tune(network: DepthNetwork, device: torch.device, dtype: torch.dtype) -> Dep
     """In place. The result cannot be trained or saved."""
     _fold_unet(network.unet)
     if isinstance(network.decoder, VaeDecoder):
-        _fold(network.encoder)
-        _fold(network.decoder)
+        for half in (network.encoder, network.decoder):
+            _fold(half, ResidualInStrips if device.type == "cpu" else _Residual)
         _fold_channel_mean(network.decoder)
-    if device.type == "cpu" and dtype == torch.bfloat16:
+    place(network, device, dtype)
+    if device.type == "cpu" and dtype == torch.bfloat16 and has_fast_bf16(device):
         speed_up_attention(network)
-    return place(network, device, dtype)
+        _rewrite(network.unet, _prepacked)
+    return network
 
 
 def place(module: Module, device: torch.device, dtype: torch.dtype) -> Module:
