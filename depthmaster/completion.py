@@ -4,7 +4,6 @@ The correction is a Gaussian process on the fit's residuals. Two pixels share a 
 picture, in predicted value and in colour, so a correction stops at edges.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,9 @@ _ROUNDS = 2  # of looking for outliers
 _SENSOR_NOISE = 0.005  # relative
 _SPARSE_SHARE = 0.02  # of the pixels
 _CELLS = 20_000  # the correction is solved on a grid of at most about this many
+# Fitted on NYUv2 training frames and rendered table-tops. Richer kernels gained 3% for twice the time.
+_INVERSE_LENGTHS = (1.3, 1.3, 1.9, 0.35, 0.35, 0.35)  # of the features
+_VARIANCE = 7.0  # in units of the fit's spread
 
 
 class Completion(NamedTuple):
@@ -56,60 +58,54 @@ def _features(values: Tensor, guide: np.ndarray | None) -> Tensor:
 
 
 def _choose_anchors(coverage: Tensor) -> Tensor:
-    """Flat indices of measured cells: all if they are few, else a spread that favours the rims of holes."""
+    """Flat indices of measured cells: all if they are few, else a spread that favours rims and thin areas."""
     cells = coverage.flatten().nonzero()[:, 0]
     if len(cells) <= _MAX_ANCHORS:
         return cells
     rim = max_pool2d((coverage == 0).float()[None], 3, 1, 1).flatten()[cells]
     rows, columns = cells // coverage.shape[1], cells % coverage.shape[1]
     spread = (0.7548777 * rows + 0.5698403 * columns) % 1  # a low-discrepancy pattern: even, and the same every time
-    return cells[(spread / (1 + 20 * rim)).topk(_MAX_ANCHORS, largest=False).indices]
+    crowding = avg_pool2d(coverage[None], 7, 1, 3, count_include_pad=False).flatten()[cells]
+    return cells[(spread * crowding / (1 + 20 * rim)).topk(_MAX_ANCHORS, largest=False).indices]
 
 
-class Kernel(NamedTuple):
-    """Scales are inverse lengths of position, predicted value and colour. Variances are in the fit's spread."""
-
-    smooth_scales: Sequence[float] = (3, 3, 0.3)
-    smooth_variance: float = 1.0
-    rough_scales: Sequence[float] = (5, 10, 1)
-    rough_variance: float = 0.3
-    slope_variance: float = 10.0  # lets the scale vary from place to place, and not only the shift
-    noise_variance: float = 0.003
-
-    def __call__(self, first: Tensor, second: Tensor) -> Tensor:
-        """The NxM covariance between Nx6 and Mx6 features."""
-
-        def distance(scales: Sequence[float]) -> Tensor:
-            weights = torch.as_tensor(scales, device=first.device)[[0, 0, 1, 2, 2, 2]]
-            return torch.cdist(first * weights, second * weights)
-
-        slope = torch.addr(first.new_ones(1), first[:, 2] - 0.5, self.slope_variance * (second[:, 2] - 0.5))
-        far = distance(self.smooth_scales)
-        smooth = (1 + far) * (-far).exp() * slope
-        return self.smooth_variance * smooth + self.rough_variance * (-distance(self.rough_scales)).exp()
+def _covariance(first: Tensor, second: Tensor) -> Tensor:
+    """NxM, between Nx6 and Mx6 features, for a process of unit variance."""
+    scales = first.new_tensor(_INVERSE_LENGTHS)
+    return torch.cdist(first * scales, second * scales).neg_().exp_()
 
 
-def _solve(kernel: Kernel, features: Tensor, residual: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """Each anchor's weight in the correction, and how likely it is to be an outlier.
+def _student(error: Tensor, variance: Tensor | float) -> Tensor:
+    """The density of Student's t with 3 degrees of freedom."""
+    return 0.37 / variance**0.5 / (1 + error.square() / variance / 3).square()
 
-    An outlier is an anchor that the others predict badly. How common outliers are is estimated along the way,
-    so that clean measurements at an edge, which are also hard to predict, keep their say.
+
+def _solve(features: Tensor, level: Tensor, residual: Tensor, noise: Tensor, rounds: int) -> tuple[Tensor, Tensor]:
+    """Each anchor's weight in the correction, and how likely it is to be an outlier. All is in the fit's spread.
+
+    An outlier is an anchor that the others predict badly, and whose measured `level` no neighbour shares, as one
+    would across an edge. How common outliers are is estimated along the way, so clean measurements keep their say.
     """
-    covariance, share = kernel(features, features), torch.tensor(0.1)
-    doubt = residual.square() / (residual.square() + 16)
-    for remaining in range(_ROUNDS, -1, -1):
-        variance = noise + kernel.noise_variance + 2 * (doubt / (1.001 - doubt)).square()
-        inverse = torch.linalg.inv(covariance + variance.diag())
-        weights = inverse @ residual
+    correlation, share = _covariance(features, features), torch.tensor(0.1)
+    doubt = (residual.square() / (residual.square() + 100)) ** 2
+    for remaining in range(rounds, -1, -1):
+        variance = noise + 1e-3 + 10 * doubt / (1.0001 - doubt)
+        factor = torch.linalg.cholesky(_VARIANCE * correlation + variance.diag())
+        weights = torch.cholesky_solve(residual[:, None], factor)[:, 0]
         if remaining:
-            error, expected = weights / inverse.diag(), (1 / inverse.diag() - variance).clamp(min=0) + noise + 1e-3
+            precision = torch.cholesky_inverse(factor).diag()
+            error, expected = weights / precision, (1 / precision - variance).clamp(min=0) + noise + 1e-3
             expected = expected * ((error.square() / expected).median() / 0.45).clamp(min=0.05)
-            as_inlier = 0.37 / expected.sqrt() / (1 + error.square() / expected / 3).square()  # Student's t
-            as_outlier = 1 / (8 * torch.pi) / (1 + (residual / 8).square())
-            for _ in range(5):
+            neighbours = torch.cdist(features[:, :2], features[:, :2]).topk(min(13, len(level)), largest=False)[1][
+                :, 1:
+            ]
+            as_at_an_edge = (_student(level[:, None] - level[neighbours], 0.1) * (1 - doubt[neighbours])).mean(dim=1)
+            as_inlier = 0.96 * _student(error, expected) + 0.04 * as_at_an_edge
+            as_outlier = _student(residual, 64)
+            for _ in range(10):
                 doubt = share * as_outlier / (share * as_outlier + (1 - share) * as_inlier)
-                share = doubt.mean().clamp(1e-3, 0.5)
-    return weights, doubt
+                share = doubt.mean().clamp(1e-4, 0.5)
+    return _VARIANCE * weights, doubt
 
 
 def complete(
@@ -119,7 +115,6 @@ def complete(
     guide: np.ndarray | None = None,
     relative_noise: float = 0,
     device: torch.device | None = None,
-    kernel: Kernel = Kernel(),  # noqa: B008
 ) -> Completion | None:
     """Metres for HxW predicted `values`, or None if too little was measured.
 
@@ -146,11 +141,13 @@ def complete(
     anchor_metres = curve.to_metres(truth.cpu().numpy())
     noise = (curve.from_metres(anchor_metres * (1 + (relative_noise or _SENSOR_NOISE))) - truth.cpu().numpy()) / spread
     residual = (truth - scale * anchors[:, 2] - shift) / spread
-    weights, doubt = _solve(kernel, anchors, residual, torch.tensor(noise, device=device).square())
+    is_sparse = kept.mean() < _SPARSE_SHARE
+    rounds = _ROUNDS if is_sparse or relative_noise else 0  # in a dense map, the neighbours have vouched already
+    weights, doubt = _solve(anchors, truth / spread, residual, torch.tensor(noise, device=device).square(), rounds)
 
     if relative_noise:
         kept[:] = False
-    elif kept.mean() < _SPARSE_SHARE:  # a lone point has no neighbours to vouch for it, so the solution decides
+    elif is_sparse:
         outliers = np.zeros(sums.shape[1:], bool)
         outliers.flat[cells[doubt > 0.9].cpu().numpy()] = True
         kept &= ~outliers.repeat(stride, 0).repeat(stride, 1)[: values.shape[0], : values.shape[1]]
@@ -158,7 +155,7 @@ def complete(
     needed = max_pool2d(unknown, 3, 1, 1)[0] > 0
     queries = avg_pool2d(features, stride, ceil_mode=True)[:, needed].T
     correction = predicted.new_zeros(needed.shape)
-    correction[needed] = torch.cat([kernel(part, anchors) @ weights for part in queries.split(256)])
+    correction[needed] = torch.cat([_covariance(part, anchors) @ weights for part in queries.split(256)])
     correction = interpolate(correction[None, None], scale_factor=stride, mode="bilinear")[0, 0]
     result = (scale * predicted + shift + spread * correction[: values.shape[0], : values.shape[1]]).cpu().numpy()
 

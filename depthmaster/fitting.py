@@ -44,6 +44,7 @@ def robust_fit(x: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
     apart = abs(run) > 1e-6
     slopes, weights = rise[apart] / run[apart], run[apart] ** 2
     scale = float(np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf")) if apart.any() else 0.0
+    scale = max(scale, 0)  # an inverted prediction is never the explanation
     shift = float(np.median(y - scale * x))
     spread = 1.48 * float(np.median(abs(y - scale * x - shift)))
     return scale, shift, max(spread, 1e-3 * float(abs(y).mean()), 1e-9)

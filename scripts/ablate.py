@@ -44,7 +44,7 @@ def _first(title: str, recipe: str, *settings: str, published: str = "") -> Vari
 
 
 def _second(title: str, published: str = "", fourier: bool = True, **losses: object) -> Variant:
-    weights = {"pixel": 1, "invariant": 0, "gradient": 8} | losses
+    weights = {"pixel": 1, "gradient": 8} | losses
     settings = [f"stage2.fourier={fourier}", *(f"stage2.losses.{name}={value}" for name, value in weights.items())]
     return Variant(title, "compact", [*_only("stage2", 200), *settings], published, after="sqrt-disparity")
 
@@ -52,7 +52,6 @@ def _second(title: str, published: str = "", fourier: bool = True, **losses: obj
 GRID = {
     "sqrt-disparity": _first("Stage 1, sqrt disparity", "compact", published="8.7, 0.306"),
     "huber-8": _second("Stage 2, Huber x8", "8.2, 0.337"),
-    "invariant": _second("Stage 2, Huber x8 and the invariant loss", invariant=1),
     "no-fourier": _second("Stage 2, Huber x8, no Fourier block", "8.4, 0.330", fourier=False),
     "no-gradient": _second("Stage 2, no gradient loss", gradient=0),
     "huber-40": _second("Stage 2, Huber x40", gradient=40),

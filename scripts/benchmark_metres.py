@@ -131,7 +131,8 @@ def _splat(sources: list[tuple[Shot, np.ndarray]], target: Shot) -> np.ndarray:
     """Plain reprojection: the nearest point in each pixel."""
     nearest = np.full(target.rgb.shape[:2], np.inf, np.float32)
     for source in sources:
-        np.minimum.at(nearest.ravel(), *project(*source, target)[:2])
+        rows, columns, metres, *_ = project(*source, target)
+        np.minimum.at(nearest, (rows, columns), metres)
     return np.nan_to_num(nearest, posinf=0)
 
 
@@ -142,8 +143,8 @@ def _seen(shot: Shot, others: list[Shot]) -> np.ndarray:
     indexed = shot._replace(rgb=np.arange(seen.size).repeat(3).reshape(shot.rgb.shape))
     for other in others:
         assert other.measured_metres is not None
-        pixels, z, origins = project(indexed, shot.measured_metres, other)
-        seen[origins[abs(z - other.measured_metres.flat[pixels]) < 0.01, 0]] = True
+        rows, columns, z, origins, _ = project(indexed, shot.measured_metres, other)
+        seen[origins[abs(z - other.measured_metres[rows, columns]) < 0.01, 0]] = True
     return seen.reshape(shot.measured_metres.shape)
 
 

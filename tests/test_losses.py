@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from depthmaster.training.losses import alignment_loss, gradient_loss, invariant_loss, masked_mse, penalise
+from depthmaster.training.losses import alignment_loss, gradient_loss, masked_mse, penalise
 from depthmaster.training.optimisers import OptimiserConfig
 
 
@@ -48,10 +48,3 @@ def test_alignment_is_the_kl_of_each_token():
 def test_the_papers_schedule():
     factors = [OptimiserConfig().learning_rate_factor(step) for step in (0, 50, 100, 10_000, 20_000, 30_000)]
     assert factors == pytest.approx([0, 0.5, 1, 0.160258, 0.025212, 0.01], abs=1e-6)
-
-
-def test_the_invariant_loss_ignores_scale_and_shift_but_not_inversion():
-    target, valid = torch.tensor([[[[-1.0, 0, 1, 9]]]]), torch.tensor([[[[True, True, True, False]]]])
-    assert invariant_loss(0.7 * target.clamp(max=1) + 5, target, valid) < 1e-3
-    assert invariant_loss(-target, target, valid).item() == pytest.approx(1)  # at the least scale, 0.5
-    assert invariant_loss(target, target, valid & False) == 0

@@ -55,7 +55,6 @@ class LossConfig:
     latent: float = 0.0
     alignment: float | Literal["per_channel"] = 0.0  # per_channel is 1 / the teacher's width, the authors' strength
     pixel: float = 0.0
-    invariant: float = 0.0  # not in the paper: the error that is left after a fit of scale and shift
     gradient: float = 0.0
     penalty: Literal["huber", "reverse_huber"] = "huber"
     delta: float = 0.2

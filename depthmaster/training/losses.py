@@ -1,4 +1,4 @@
-"""The losses. Maps are Bx1xHxW; masks are boolean and True where a label exists."""
+"""The paper's losses. Maps are Bx1xHxW; masks are boolean and True where a label exists."""
 
 import torch
 from torch import Tensor
@@ -13,17 +13,6 @@ def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
 
 def masked_mse(prediction: Tensor, target: Tensor, valid: Tensor) -> Tensor:
     return masked_mean((prediction.float() - target.float()).square(), valid)
-
-
-def invariant_loss(prediction: Tensor, target: Tensor, valid: Tensor) -> Tensor:
-    """The mean absolute error left by each sample's least-squares scale and shift, which is how maps are scored."""
-
-    def mean(values: Tensor) -> Tensor:
-        return (values * valid).sum(dim=(2, 3), keepdim=True) / valid.sum(dim=(2, 3), keepdim=True).clamp(min=1)
-
-    x, y = (values - mean(values) for values in (prediction.float(), target))
-    scale = (mean(x * y) / (mean(x * x) + 1e-4)).clamp(0.5, 2)  # bounded, or an inverted map would do as well
-    return masked_mean((scale * x - y).abs(), valid)
 
 
 def penalise(error: Tensor, penalty: str, delta: float) -> Tensor:

@@ -25,7 +25,7 @@ from depthmaster.training.alignment import Projector, on_grid
 from depthmaster.training.cache import Cache, weights_digest
 from depthmaster.training.config import StageConfig, TrainConfig
 from depthmaster.training.lora import add_lora, merge_lora
-from depthmaster.training.losses import alignment_loss, gradient_loss, invariant_loss, masked_mse
+from depthmaster.training.losses import alignment_loss, gradient_loss, masked_mse
 from depthmaster.training.samples import Batch
 
 MAX_SKIPS_IN_A_ROW = 10
@@ -118,11 +118,9 @@ class DepthModule(LightningModule):
             terms["alignment"] = alignment_loss(
                 student, self._teacher_features(image, frozen, student, batch["rgb_digest"])
             )
-        if self.weights["pixel"] or self.weights["invariant"] or self.weights["gradient"]:
+        if self.weights["pixel"] or self.weights["gradient"]:
             values, settings = network.decoder(latent), self.stage.losses
             terms["pixel"] = masked_mse(values, target, batch["valid"])
-            if self.weights["invariant"]:
-                terms["invariant"] = invariant_loss(values, target, batch["valid"])
             terms["gradient"] = gradient_loss(values, target, batch["valid"], settings.penalty, settings.delta)
         return terms
 
