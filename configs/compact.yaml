@@ -35,7 +35,7 @@ stage1:
   micro_batch_size: 6
   losses: {latent: 1, alignment: 0.02}
 stage2:
-  steps: 1300
+  steps: 1800
   learning_rate: 1e-3
   optimiser: muon
   weight_decay: 0.05
@@ -44,5 +44,5 @@ stage2:
   batch_size: 12
   micro_batch_size: 6
   fourier: true
-  losses: {pixel: 1, gradient: 8, delta: 0.1}
-trainer: {cache: data/compact/cache, log_every: 50, checkpoint_every: 100, validate_every: 400}
+  losses: {latent: 1, pixel: 1, gradient: 8, penalty: reverse_huber, delta: 0.1}  # the best rows of the ablations
+trainer: {cache: data/compact/cache, log_every: 50, checkpoint_every: 100, validate_every: 600}

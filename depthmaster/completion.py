@@ -87,7 +87,8 @@ def _solve(features: Tensor, level: Tensor, residual: Tensor, noise: Tensor, rou
     would across an edge. How common outliers are is estimated along the way, so clean measurements keep their say.
     """
     correlation, share = _covariance(features, features), torch.tensor(0.1)
-    doubt = (residual.square() / (residual.square() + 100)) ** 2
+    wildness = 1 + (residual / 8).square()
+    doubt = (1 - 1 / wildness).square()
     for remaining in range(rounds, -1, -1):
         variance = noise + 1e-3 + 10 * doubt / (1.0001 - doubt)
         factor = torch.linalg.cholesky(_VARIANCE * correlation + variance.diag())
@@ -100,8 +101,8 @@ def _solve(features: Tensor, level: Tensor, residual: Tensor, noise: Tensor, rou
                 :, 1:
             ]
             as_at_an_edge = (_student(level[:, None] - level[neighbours], 0.1) * (1 - doubt[neighbours])).mean(dim=1)
-            as_inlier = 0.96 * _student(error, expected) + 0.04 * as_at_an_edge
-            as_outlier = _student(residual, 64)
+            as_outlier = 1 / (8 * torch.pi) / wildness
+            as_inlier = 0.95 * _student(error, expected) + 0.05 * as_at_an_edge / wildness.square()
             for _ in range(10):
                 doubt = share * as_outlier / (share * as_outlier + (1 - share) * as_inlier)
                 share = doubt.mean().clamp(1e-4, 0.5)

@@ -50,6 +50,10 @@ class Steadier:
         mean = self._blend(metres, static, weight)
         return np.where(measured, metres, mean * (self._weight > 0.1))
 
+    def measurements(self) -> np.ndarray:
+        """HxW metres where they were measured, now or lately, with less noise than one frame has. 0 elsewhere."""
+        return self._mean * (self._weight > _MEMORY + 1)  # predictions alone cannot weigh so much
+
     def relative(self, rgb: np.ndarray, values: np.ndarray, moved: bool = False) -> np.ndarray:
         """HxW relative values, in the clip's scale and shift by its static background. They may leave [0, 1]."""
         static = self._static(rgb, values.shape, moved)

@@ -143,7 +143,7 @@ def _seen(shot: Shot, others: list[Shot]) -> np.ndarray:
     indexed = shot._replace(rgb=np.arange(seen.size).repeat(3).reshape(shot.rgb.shape))
     for other in others:
         assert other.measured_metres is not None
-        rows, columns, z, origins, _ = project(indexed, shot.measured_metres, other)
+        rows, columns, z, origins, *_ = project(indexed, shot.measured_metres, other)
         seen[origins[abs(z - other.measured_metres[rows, columns]) < 0.01, 0]] = True
     return seen.reshape(shot.measured_metres.shape)
 

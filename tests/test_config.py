@@ -59,3 +59,8 @@ def test_a_users_recipe_extends_ours_and_cannot_run_code(tmp_path):
     with pytest.raises(DepthMasterError, match=r"mine\.yaml"):
         load_config(str(file))
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("text", "weight"), [("0", 0), ("1", 1), ("2e-2", 0.02), ("per_channel", "per_channel")])
+def test_the_alignment_weight_is_any_number_or_the_authors(text, weight):
+    assert load_config("smoke", ["output=x", f"stage1.losses.alignment={text}"]).stage1.losses.alignment == weight

@@ -43,7 +43,7 @@ class Anchoring:
         self._device = device
         self._steadiers: dict[str, Steadier] = defaultdict(Steadier)
         self._latest: dict[str, tuple[Shot, np.ndarray]] = {}  # of the calibrated views with a sensor
-        self._agreement: dict[str, list[float]] = defaultdict(list)
+        self._correlations: dict[str, np.ndarray] = {}  # summed over frames
 
     def _from_other_views(self, shot: Shot) -> np.ndarray | None:
         others = [
@@ -53,9 +53,9 @@ class Anchoring:
         ]
         if not others or not shot.view.is_calibrated:
             return None
-        metres, agreement = reproject(others, shot)
-        if not np.isnan(agreement):
-            self._agreement[shot.view.name].append(agreement)
+        metres, correlations = reproject(others, shot)
+        if correlations is not None:
+            self._correlations[shot.view.name] = self._correlations.get(shot.view.name, 0) + correlations
         return metres
 
     def _complete(
@@ -86,18 +86,18 @@ class Anchoring:
             )
         metres = steadier.metres(shot.rgb, completion.metres, completion.kept, shot.has_moved)
         if view.depth and view.is_calibrated:
-            self._latest[view.name] = (shot, metres)
+            self._latest[view.name] = (shot, steadier.measurements())
         return Depth(shot, metres, completion.kept)
 
     def check(self) -> None:
         """Refuse the episode if the poses, through which some view got its metres, do not fit the pictures."""
         for name, anchor in self.anchors.items():
-            agreement = self._agreement[name]
-            if anchor == "other views" and not agreement:
+            correlations = self._correlations.get(name)
+            if anchor == "other views" and correlations is None:
                 raise DepthMasterError(
                     f"by the calibration, {name} never sees what a sensor sees. Are the poses camera-to-world?"
                 )
-            if agreement and np.median(agreement) < 0:
+            if correlations is not None and correlations.argmax():
                 raise DepthMasterError(
                     f"the calibration of {name} does not fit: the other views' points land on other colours. "
                     "Poses must be camera-to-world in OpenCV axes."

@@ -4,7 +4,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import minimum_filter
+from scipy.ndimage import gaussian_filter, uniform_filter
 
 from depthmaster.geometry import unproject
 from depthmaster.robot.episodes import Shot
@@ -12,7 +12,7 @@ from depthmaster.robot.episodes import Shot
 _NEAREST_METRES = 0.01
 _COLOUR_TOLERANCE = 15  # of 255
 _MIN_OVERLAP = 100  # points
-_CELL_SIDES = (2, 4, 8, 16, 32)  # pixels
+_CELLS_ACROSS, _LAYER_RATIO = 64, 1.12
 
 
 class Points(NamedTuple):
@@ -23,6 +23,7 @@ class Points(NamedTuple):
     metres: np.ndarray
     colours: np.ndarray
     widths: np.ndarray  # of a source pixel there, in the target's pixels
+    facing: np.ndarray  # False where the target is behind the surface
 
     def where(self, chosen: np.ndarray | slice) -> "Points":
         return Points(*(part[chosen] for part in self))
@@ -30,7 +31,24 @@ class Points(NamedTuple):
 
 class Reprojection(NamedTuple):
     metres: np.ndarray  # HxW, sparse
-    agreement: float  # negative if the points' colours fit the picture better elsewhere; NaN if too few are in view
+    correlations: np.ndarray | None  # see `_correlations`; None if too few points are in view
+
+
+def _local_mean(values: np.ndarray, side: int) -> np.ndarray:
+    """Over the values that are not 0."""
+    return uniform_filter(values, side) / uniform_filter(values > 0, side, np.float32).clip(1e-6)
+
+
+def _facing(metres: np.ndarray, intrinsics: np.ndarray, viewpoint: np.ndarray) -> np.ndarray:
+    """HxW: whether `viewpoint`, in the camera's frame, is on the side of each surface that the camera sees."""
+    disparity = _local_mean((metres > 0) / metres.clip(_NEAREST_METRES), max(metres.shape) // 36 | 1)
+    if min(metres.shape) < 2:
+        return disparity > 0
+    down, right = np.gradient(disparity)
+    # Disparity is linear in the pixel on a plane, which gives that plane's equation.
+    u, v, w = intrinsics @ viewpoint
+    rows, columns = np.indices(metres.shape, np.float32, sparse=True)
+    return right * (u - w * columns) + down * (v - w * rows) + disparity * w < 1
 
 
 def project(source: Shot, source_metres: np.ndarray, target: Shot) -> Points:
@@ -46,23 +64,29 @@ def project(source: Shot, source_metres: np.ndarray, target: Shot) -> Points:
     x, y, z = x[inside], y[inside], z[inside]
     rows, columns = (y / z).astype(int).clip(max=height - 1), (x / z).astype(int).clip(max=width - 1)
     widths = points[inside, 2] / z * abs(target.view.intrinsics[0, 0] / source.view.intrinsics[0, 0])
-    return Points(rows, columns, z, source.rgb.reshape(-1, 3)[inside], widths)
+    facing = _facing(source_metres, source.view.intrinsics, np.linalg.inv(to_target)[:3, 3])
+    return Points(rows, columns, z, source.rgb.reshape(-1, 3)[inside], widths, facing.ravel()[inside])
 
 
 def _visible(points: Points, size: tuple[int, ...]) -> Points:
-    """Those that no nearer point covers. A surface close to the target arrives as few points, each of them wide."""
-    cover = np.full(len(points.metres), np.inf, np.float32)
-    levels = np.searchsorted(_CELL_SIDES[:-1], 1.5 * points.widths)
-    for level in np.unique(levels):
-        side, covering = _CELL_SIDES[level], points.where(levels == level)
-        nearest = np.full((size[0] // side + 1, size[1] // side + 1), np.inf, np.float32)
-        np.minimum.at(nearest, (covering.rows // side, covering.columns // side), covering.metres)
-        cover = np.minimum(cover, minimum_filter(nearest, 3)[points.rows // side, points.columns // side])
-    return points.where(points.metres < 1.15 * cover)
+    """Those that face the target, and that nearer points leave in view.
+
+    A near surface arrives as few, wide and scattered points, so a z-buffer would leak. Instead, each layer of depth
+    adds up the area that its points cover.
+    """
+    side = max(size) // _CELLS_ACROSS + 1
+    layers = (np.log(points.metres / _NEAREST_METRES) / np.log(_LAYER_RATIO)).astype(int)
+    cells = (layers, points.rows // side, points.columns // side)
+    opacity = np.zeros((layers.max(initial=0) + 3, size[0] // side + 1, size[1] // side + 1), np.float32)
+    np.add.at(opacity[2:], cells, (points.widths / side) ** 2)  # a layer hides the next but one
+    for layer in np.unique(layers):
+        blur = points.widths[layers == layer].mean() / side
+        opacity[layer + 2] = gaussian_filter(opacity[layer + 2], blur + 0.5)
+    return points.where(points.facing & (opacity.cumsum(axis=0)[cells] < 0.15))
 
 
-def _agreement(points: Points, rgb: np.ndarray) -> float:
-    """How much better the points' colours correlate with the picture's than with it moved by an eighth, any way."""
+def _correlations(points: Points, rgb: np.ndarray) -> np.ndarray:
+    """Of the points' colours with the picture's: first as it is, then moved by an eighth in eight directions."""
     points, (height, width) = points.where(slice(None, None, len(points.metres) // 2000 + 1)), rgb.shape[:2]
     theirs, correlations = points.colours - points.colours.mean(axis=0), []
     for down, right in product((0, -1, 1), repeat=2):
@@ -70,22 +94,29 @@ def _agreement(points: Points, rgb: np.ndarray) -> float:
         ours = rgb[rows.clip(0, height - 1), columns.clip(0, width - 1)]
         ours = ours - ours.mean(axis=0)
         correlations.append((ours * theirs).mean() / (ours.std() * theirs.std() + 1e-6))
-    return float(correlations[0] - max(correlations[1:]))
+    return np.array(correlations)
+
+
+def _denoised(metres: np.ndarray) -> np.ndarray:
+    """Noise along a distant camera's rays is a large error from close by. Edges and holes stay as they are."""
+    smooth = _local_mean(metres, max(metres.shape) // 50 | 1)
+    return np.where(abs(smooth - metres) < 0.03 * metres, smooth, metres)
 
 
 def reproject(sources: list[tuple[Shot, np.ndarray]], target: Shot) -> Reprojection:
     """Depth at the target's pixels from other shots and their metres.
 
     A point that the target cannot see would be a false anchor, so one is dropped if a nearer point covers it,
-    or if the target's picture has another colour there.
+    if its surface faces away, or if the target's picture has another colour there.
     """
     metres = np.zeros(target.rgb.shape[:2], np.float32)
-    parts = zip(*(project(*source, target) for source in sources), strict=True)
+    parts = zip(*(project(shot, _denoised(theirs), target) for shot, theirs in sources), strict=True)
     points = _visible(Points(*map(np.concatenate, parts)), metres.shape)
     if len(points.metres) < _MIN_OVERLAP:
-        return Reprojection(metres, np.nan)
+        return Reprojection(metres, None)
     ours, theirs = target.rgb[points.rows, points.columns].astype(np.float32), points.colours.astype(np.float32)
-    theirs *= np.median((ours + 1) / (theirs + 1), axis=0)  # cameras differ in exposure and white balance
-    matching = points.where(abs(ours - theirs).max(axis=1) < _COLOUR_TOLERANCE)
-    metres[matching.rows, matching.columns] = matching.metres
-    return Reprojection(metres, _agreement(points, target.rgb))
+    gain = np.median((ours + 1) / (theirs + 1), axis=0).clip(0.5, 2)  # cameras differ in exposure and white balance
+    difference = abs(ours - gain * theirs).max(axis=1)
+    anchors = points.where(difference <= max(_COLOUR_TOLERANCE, np.median(difference)))
+    metres[anchors.rows, anchors.columns] = anchors.metres
+    return Reprojection(metres, _correlations(points, target.rgb))

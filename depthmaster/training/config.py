@@ -53,7 +53,7 @@ class LossConfig:
     """The weight of each term. 0 switches it off."""
 
     latent: float = 0.0
-    alignment: float | Literal["per_channel"] = 0.0  # per_channel is 1 / the teacher's width, the authors' strength
+    alignment: int | float | Literal["per_channel"] = 0.0  # per_channel is 1 / the teacher's width, as the authors'
     pixel: float = 0.0
     gradient: float = 0.0
     penalty: Literal["huber", "reverse_huber"] = "huber"
