@@ -4,15 +4,18 @@ The correction is a Gaussian process on the fit's residuals. Two pixels share a 
 picture, in predicted value and in colour, so a correction stops at edges.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
+from scipy.ndimage import maximum_filter, uniform_filter
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, interpolate, max_pool2d
 
 from depthmaster.encodings import CURVES, DepthEncoding, is_measured
 from depthmaster.fitting import robust_fit
+from depthmaster.images import resize_map, resize_rgb
 
 MIN_ANCHORS = 3
 _MAX_ANCHORS = 500
@@ -43,30 +46,28 @@ def _speckles(metres: np.ndarray) -> np.ndarray:
     return (neighbours >= 4) & ~supported
 
 
-def _features(values: Tensor, guide: np.ndarray | None) -> Tensor:
-    """6xHxW: row and column in picture sides, the predicted value, and colour in [0, 1]."""
-    size = values.shape
-    axes = torch.meshgrid(
-        *(torch.arange(side, device=values.device) / values.numel() ** 0.5 for side in size), indexing="ij"
-    )
-    if guide is None:
-        colour = values.new_zeros(3, *size)
-    else:
-        colour = torch.tensor(guide, device=values.device).permute(2, 0, 1)[None] / 255
-        colour = interpolate(colour, size, mode="bilinear")[0]
-    return torch.cat([torch.stack([*axes, values]), colour])
+def _cell_means(array: np.ndarray, stride: int) -> np.ndarray:
+    return np.asarray(Image.fromarray(array.astype(np.float32, copy=False)).reduce(stride))
 
 
-def _choose_anchors(coverage: Tensor) -> Tensor:
-    """Flat indices of measured cells: all if they are few, else a spread that favours rims and thin areas."""
-    cells = coverage.flatten().nonzero()[:, 0]
-    if len(cells) <= _MAX_ANCHORS:
-        return cells
-    rim = max_pool2d((coverage == 0).float()[None], 3, 1, 1).flatten()[cells]
-    rows, columns = cells // coverage.shape[1], cells % coverage.shape[1]
+def _features(values: np.ndarray, weights: np.ndarray, guide: np.ndarray | None, stride: int) -> np.ndarray:
+    """hxwx6 weighted means over cells: row and column in picture sides, the predicted value, and colour in [0, 1]."""
+    axes = (axis / np.float32(values.size**0.5) for axis in np.indices(values.shape, np.float32, sparse=True))
+    means = np.dstack([_cell_means(part * weights, stride) for part in (*axes, values)])
+    size = (means.shape[0], means.shape[1])
+    colour = np.zeros_like(means) if guide is None else resize_rgb(guide, size) / np.float32(255)
+    return np.dstack([means / _cell_means(weights, stride).clip(1e-9)[..., None], colour])
+
+
+def _choose_anchors(coverage: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Rows and columns of measured cells: all if they are few, else a spread that favours rims and thin areas."""
+    rows, columns = coverage.nonzero()
+    if len(rows) <= _MAX_ANCHORS:
+        return rows, columns
+    rim, crowding = maximum_filter(coverage == 0, 3)[rows, columns], uniform_filter(coverage, 7)[rows, columns]
     spread = (0.7548777 * rows + 0.5698403 * columns) % 1  # a low-discrepancy pattern: even, and the same every time
-    crowding = avg_pool2d(coverage[None], 7, 1, 3, count_include_pad=False).flatten()[cells]
-    return cells[(spread * crowding / (1 + 20 * rim)).topk(_MAX_ANCHORS, largest=False).indices]
+    chosen = np.argpartition(spread * crowding / (1 + 20 * rim), _MAX_ANCHORS)[:_MAX_ANCHORS]
+    return rows[chosen], columns[chosen]
 
 
 def _covariance(first: Tensor, second: Tensor) -> Tensor:
@@ -128,39 +129,40 @@ def complete(
         return Completion(measured_metres, kept)
 
     stride = min(int(np.ceil((values.size / _CELLS) ** 0.5)), *values.shape)
-    predicted, mask = torch.tensor(values, device=device), torch.tensor(kept, device=device).float()
-    along = torch.tensor(curve.from_metres(np.where(kept, measured_metres, 1)), device=device)
-    features = _features(predicted, guide)
-    sums = avg_pool2d(torch.cat([features * mask, (along * mask)[None], mask[None]]), stride, ceil_mode=True)
-    cells = _choose_anchors(sums[-1])
-    if len(cells) < MIN_ANCHORS:
+    mask = kept.astype(np.float32)
+    coverage = _cell_means(mask, stride)
+    cells = _choose_anchors(coverage)
+    if len(cells[0]) < MIN_ANCHORS:
         return None
-    anchors = (sums[:-1].flatten(1)[:, cells] / sums[-1].flatten()[cells]).T
-    anchors, truth = anchors[:, :-1], anchors[:, -1]
+    anchors = _features(values, mask, guide, stride)[cells]
+    levels = _cell_means(mask * curve.from_metres(np.where(kept, measured_metres, 1)), stride)[cells] / coverage[cells]
 
-    scale, shift, spread = robust_fit(anchors[:, 2].cpu().numpy(), truth.cpu().numpy())
-    anchor_metres = curve.to_metres(truth.cpu().numpy())
-    noise = (curve.from_metres(anchor_metres * (1 + (relative_noise or _SENSOR_NOISE))) - truth.cpu().numpy()) / spread
-    residual = (truth - scale * anchors[:, 2] - shift) / spread
-    is_sparse = kept.mean() < _SPARSE_SHARE
+    scale, shift, spread = robust_fit(anchors[:, 2], levels)
+    residuals, anchor_metres = levels - scale * anchors[:, 2] - shift, curve.to_metres(levels)
+    noise = curve.from_metres(anchor_metres * (1 + (relative_noise or _SENSOR_NOISE))) - levels
+    is_sparse = coverage.mean() < _SPARSE_SHARE
     rounds = _ROUNDS if is_sparse or relative_noise else 0  # in a dense map, the neighbours have vouched already
-    weights, doubt = _solve(anchors, truth / spread, residual, torch.tensor(noise, device=device).square(), rounds)
+    tensor = partial(torch.tensor, dtype=torch.float32, device=device)
+    known = tensor(anchors)
+    weights, doubts = _solve(
+        known, tensor(levels / spread), tensor(residuals / spread), tensor(noise / spread) ** 2, rounds
+    )
+    doubt = doubts.cpu().numpy()
 
     if relative_noise:
         kept[:] = False
     elif is_sparse:
-        outliers = np.zeros(sums.shape[1:], bool)
-        outliers.flat[cells[doubt > 0.9].cpu().numpy()] = True
+        outliers = np.zeros(coverage.shape, bool)
+        outliers[cells] = doubt > 0.9
         kept &= ~outliers.repeat(stride, 0).repeat(stride, 1)[: values.shape[0], : values.shape[1]]
-    unknown = avg_pool2d(torch.tensor(~kept, device=device)[None].float(), stride, ceil_mode=True)
-    needed = max_pool2d(unknown, 3, 1, 1)[0] > 0
-    queries = avg_pool2d(features, stride, ceil_mode=True)[:, needed].T
-    correction = predicted.new_zeros(needed.shape)
-    correction[needed] = torch.cat([_covariance(part, anchors) @ weights for part in queries.split(256)])
-    correction = interpolate(correction[None, None], scale_factor=stride, mode="bilinear")[0, 0]
-    result = (scale * predicted + shift + spread * correction[: values.shape[0], : values.shape[1]]).cpu().numpy()
+    needed = maximum_filter(_cell_means(~kept, stride) > 0, 3)
+    queries = tensor(_features(values, np.ones_like(mask), guide, stride)[needed])
+    correction = np.zeros(needed.shape, np.float32)
+    correction[needed] = torch.cat([_covariance(part, known) @ weights for part in queries.split(512)]).cpu().numpy()
+    correction = resize_map(spread * correction + shift, (stride * needed.shape[0], stride * needed.shape[1]))
+    result = scale * values + correction[: values.shape[0], : values.shape[1]]
 
     # A disparity curve runs to infinite depth at 0, so an extrapolation must be bounded.
-    trusted = anchor_metres[(doubt <= doubt.median().clamp(min=0.5)).cpu().numpy()]
+    trusted = anchor_metres[doubt <= max(np.median(doubt), 0.5)]
     bounds = curve.from_metres(np.array([trusted.min() / 10, trusted.max() * 3], np.float32))
     return Completion(np.where(kept, measured_metres, curve.to_metres(result.clip(bounds.min(), bounds.max()))), kept)

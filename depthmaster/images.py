@@ -1,5 +1,6 @@
 """Reading, resizing and colouring pictures."""
 
+import zlib
 from pathlib import Path
 from typing import IO
 
@@ -63,6 +64,11 @@ def read_rgb(picture: Picture) -> np.ndarray:
     with blame(picture, *UNREADABLE), open_image(picture) as image:
         ImageOps.exif_transpose(image, in_place=True)
         return to_rgb(image)
+
+
+def save_png(pixels: np.ndarray, path: Path) -> None:
+    """By run lengths alone, which suits smooth maps and is the quickest."""
+    Image.fromarray(pixels).save(path, compress_level=1, compress_type=zlib.Z_RLE)
 
 
 def resize_map(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:

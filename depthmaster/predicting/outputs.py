@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from depthmaster.errors import DepthMasterError
 from depthmaster.files import atomic, read_json, write_json
 from depthmaster.geometry import unproject, write_ply
-from depthmaster.images import colourise
+from depthmaster.images import colourise, save_png
 
 if TYPE_CHECKING:
     from depthmaster.prediction import Prediction
@@ -79,8 +78,8 @@ def _save(name: str, path: Path, prediction: "Prediction", cloud: Cloud | None) 
     if name == "npy":
         np.save(path, values)
     elif name == "png16":
-        Image.fromarray((65535 * values + 0.5).astype(np.uint16)).save(path, compress_level=1)
+        save_png((65535 * values + 0.5).astype(np.uint16), path)
     elif name == "color":
-        Image.fromarray(colourise(values, prediction.encoding.larger_is_nearer)).save(path, compress_level=1)
+        save_png(colourise(values, prediction.encoding.larger_is_nearer), path)
     elif cloud:
         write_ply(path, unproject(cloud.metres, cloud.intrinsics).reshape(-1, 3), cloud.rgb.reshape(-1, 3))

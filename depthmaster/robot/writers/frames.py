@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from depthmaster.files import atomic, write_json
+from depthmaster.images import save_png
 from depthmaster.robot.writers.base import Append, Stream, Writer
 from depthmaster.video import write_video
 
@@ -29,8 +29,8 @@ class PngWriter(Writer):
 
             def append(codes: np.ndarray, mask: np.ndarray) -> None:
                 name, is_grey = f"{next(names)}.png", self.three_channels and codes.itemsize == 1
-                Image.fromarray(np.dstack([codes] * 3) if is_grey else codes).save(depth_draft / name, compress_level=1)
-                Image.fromarray(mask).save(mask_draft / name, compress_level=1)
+                save_png(np.dstack([codes] * 3) if is_grey else codes, depth_draft / name)
+                save_png(mask, mask_draft / name)
 
             yield append
         write_json(about, stream.about)
