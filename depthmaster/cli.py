@@ -283,6 +283,14 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         app(prog_name="depthmaster")
+    except SystemExit as stop:  # both Typer and Lightning turn Ctrl-C into a silent exit
+        cause: BaseException | None = stop
+        while cause and not isinstance(cause, KeyboardInterrupt):
+            cause = cause.__context__
+        if cause is None:
+            raise
+        print("interrupted; what was finished is kept", file=sys.stderr)
+        sys.exit(130)
     except (DepthMasterError, OSError) as error:
         sys.exit(f"error: {error}")
     except (MemoryError, RuntimeError) as error:

@@ -15,14 +15,13 @@ from depthmaster.errors import DepthMasterError
 from depthmaster.files import digest
 from depthmaster.hardware import DTYPES, pick_device, pick_precision
 from depthmaster.images import Picture, read_rgb, resize_map, resize_rgb
+from depthmaster.model.config import MAX_RESOLUTION
 from depthmaster.model.fast import check_agreement, lighten
 from depthmaster.model.loading import load_network
 from depthmaster.model.network import DepthNetwork, to_network_input
 from depthmaster.model.tuning import tune
 from depthmaster.prediction import Prediction
 from depthmaster.prefetch import prefetch
-
-MAX_RESOLUTION = 4096
 
 
 class Prepared(NamedTuple):

@@ -1,5 +1,6 @@
 """Reading, resizing and colouring pictures."""
 
+import io
 import zlib
 from pathlib import Path
 from typing import IO
@@ -64,6 +65,13 @@ def read_rgb(picture: Picture) -> np.ndarray:
     with blame(picture, *UNREADABLE), open_image(picture) as image:
         ImageOps.exif_transpose(image, in_place=True)
         return to_rgb(image)
+
+
+def to_jpeg(rgb: np.ndarray, quality: int = 88) -> bytes:
+    """In memory: writing JPEG to a file itself, Pillow does not notice a full disk."""
+    buffer = io.BytesIO()
+    Image.fromarray(rgb).save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue()
 
 
 def save_png(pixels: np.ndarray, path: Path) -> None:

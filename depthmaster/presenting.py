@@ -1,12 +1,12 @@
 """Tables and galleries, in the terminal and as a self-contained HTML page. Users' text stays text in both."""
 
 import base64
-import io
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+
+from depthmaster.images import to_jpeg
 
 Table = list[list[str]]  # the first row holds the headings
 Gallery = Mapping[str, Mapping[str, np.ndarray]]  # each row's title, and its pictures by caption
@@ -23,9 +23,7 @@ def print_tables(facts: Mapping[str, object], *tables: Table) -> None:
 
 
 def _data_url(rgb: np.ndarray) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(rgb).save(buffer, "JPEG", quality=88)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return "data:image/jpeg;base64," + base64.b64encode(to_jpeg(rgb)).decode()
 
 
 def render_page(

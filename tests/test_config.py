@@ -64,3 +64,11 @@ def test_a_users_recipe_extends_ours_and_cannot_run_code(tmp_path):
 @pytest.mark.parametrize(("text", "weight"), [("0", 0), ("1", 1), ("2e-2", 0.02), ("per_channel", "per_channel")])
 def test_the_alignment_weight_is_any_number_or_the_authors(text, weight):
     assert load_config("smoke", ["output=x", f"stage1.losses.alignment={text}"]).stage1.losses.alignment == weight
+
+
+@pytest.mark.parametrize(
+    "override", ["trainer.workers=-1", "stage2.weight_decay=-1", "stage2.losses.delta=0", "model.resolution=99999"]
+)
+def test_a_number_out_of_range_is_named(override):
+    with pytest.raises(DepthMasterError, match=override.partition("=")[0]):
+        load_config("smoke", ["output=x", override])

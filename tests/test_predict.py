@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -140,7 +141,7 @@ def test_a_full_disk_leaves_no_partial_file(command, tmp_path, monkeypatch):
     shutil.copy(EXAMPLES / "cat.jpg", tmp_path)
     monkeypatch.setattr(np, "save", fill_disk)
     assert "cat.npy: No space" in command("predict", tmp_path / "cat.jpg", "-o", tmp_path / "out", expect=1)
-    assert not listing(tmp_path / "out", "*.npy")
+    assert not listing(tmp_path / "out")
 
 
 def test_a_huge_resolution_is_refused(compact):
@@ -154,3 +155,13 @@ def test_imports_stay_light():
         "depthmaster.DepthEstimator.from_pretrained(); assert not {'lightning', 'h5py', 'av'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "message"),
+    [(KeyboardInterrupt(), 130, "interrupted"), (RuntimeError("can't allocate memory"), 1, "out of memory")],
+)
+def test_ctrl_c_and_lack_of_memory_give_one_line(command, tmp_path, monkeypatch, failure, status, message):
+    monkeypatch.setattr(DepthEstimator, "_forward", Mock(side_effect=failure))
+    assert message in command("predict", EXAMPLES, "-o", tmp_path, expect=status)
+    assert not listing(tmp_path)

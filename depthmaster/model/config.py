@@ -5,6 +5,8 @@ from typing import Any
 
 from depthmaster.encodings import DepthEncoding
 
+MAX_RESOLUTION = 4096
+
 
 @dataclass
 class BackboneConfig:

@@ -74,7 +74,7 @@ class _SubPixelUpsample(nn.Module):
 
 
 class _Prepacked(nn.Module):
-    """A CPU convolution whose weight is in oneDNN's layout already. On a small map, reordering it takes half the time."""
+    """A CPU convolution with its weight in oneDNN's layout. On a small map, reordering it would take half the time."""
 
     def __init__(self, conv: Any) -> None:
         super().__init__()

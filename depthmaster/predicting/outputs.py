@@ -68,9 +68,16 @@ class Outputs:
             path.name for name, path in paths.items() if name in self.formats or (same_model and path.name in ours)
         ]
         write_json(record, self.about | {"picture": source, "files": files})
-        for name in self.formats:
-            with atomic(paths[name]) as draft:
-                _save(name, draft, prediction, cloud)
+        try:
+            for name in self.formats:
+                with atomic(paths[name]) as draft:
+                    _save(name, draft, prediction, cloud)
+        except DepthMasterError:
+            for name in self.formats:
+                paths[name].unlink(missing_ok=True)
+            if len(files) == len(self.formats):  # else it still describes earlier maps
+                record.unlink()
+            raise
 
 
 def _save(name: str, path: Path, prediction: "Prediction", cloud: Cloud | None) -> None:

@@ -36,6 +36,8 @@ def read_points(file: Path) -> dict[int | None, list[tuple[int, int, float]]]:
             cells = {name.strip(): cell.replace(",", ".") for name, cell in zip(header, row, strict=False)}
             frame = int(float(cells["frame"])) if "frame" in cells else None
             points[frame].append((int(float(cells["y"])), int(float(cells["x"])), float(cells["metres"])))
+    if not points:
+        raise DepthMasterError(f"{file} has a header but no points")
     return dict(points)
 
 
@@ -75,6 +77,8 @@ def apply_camera_file(file: Path, episode: Episode) -> None:
             check_choice("view", str(name), views)
             view = views[str(name)]
             for key, value in camera.items():
+                if value is None:
+                    raise ValueError(f"{key} of {name} has no value")
                 match key:
                     case "intrinsics" | "K":
                         view.intrinsics = as_intrinsics(numbers(value))

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from depthmaster.encodings import DepthEncoding
 from depthmaster.files import atomic, digest, write_json, write_text
-from depthmaster.images import colourise, read_rgb, resize_nearest
+from depthmaster.images import colourise, read_rgb, resize_nearest, to_jpeg
 from depthmaster.presenting import Table, render_page
 from depthmaster.robot.accuracy import BANDS, Accuracy
 from depthmaster.robot.anchoring import Depth
@@ -32,10 +31,9 @@ def save_preview(output: Path, episode: str, depth: Depth, relative: DepthEncodi
     result = (
         colourise(values, relative.larger_is_nearer) if anchor == "none" else colourise(_COLOURS.encode(values), False)
     )
+    strip = np.hstack([resize_nearest(rgb, size), colourise(_COLOURS.encode(measured), False), result])
     with atomic(_preview_file(output, episode, depth.shot.view.name)) as draft:
-        Image.fromarray(
-            np.hstack([resize_nearest(rgb, size), colourise(_COLOURS.encode(measured), False), result])
-        ).save(draft)
+        draft.write_bytes(to_jpeg(strip))
 
 
 def view_table(report: dict[str, Any]) -> Table:

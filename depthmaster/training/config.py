@@ -1,8 +1,9 @@
 """The schema of a training recipe, and how recipes are read."""
 
 import difflib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -12,7 +13,7 @@ from yaml import YAMLError
 
 from depthmaster.errors import DepthMasterError, blame
 from depthmaster.files import bundled
-from depthmaster.model.config import BackboneConfig
+from depthmaster.model.config import MAX_RESOLUTION, BackboneConfig
 from depthmaster.training.optimisers import OptimiserConfig
 
 
@@ -131,7 +132,7 @@ def _merge(config: DictConfig, layer: Any, origin: object) -> DictConfig:
 
 def _read(recipe: str, folder: Path, chain: tuple[Path, ...] = ()) -> DictConfig:
     """A recipe laid over the one that it `extends`, down to the schema."""
-    candidates = [folder / recipe, bundled("configs") / f"{recipe}.yaml"]
+    candidates = [folder / recipe, bundled("configs") / f"{recipe.lower()}.yaml"]
     file = next((path.resolve() for path in candidates if path.is_file()), None)
     if file is None:
         names = ", ".join(sorted(path.stem for path in bundled("configs").glob("*.yaml")))
@@ -148,6 +149,14 @@ def _read(recipe: str, folder: Path, chain: tuple[Path, ...] = ()) -> DictConfig
     )
 
 
+def _numbers(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _numbers(value, f"{prefix}{key}.")
+        elif isinstance(value, int | float):
+            yield prefix + key, value
+
+
 def _check(config: TrainConfig) -> None:
     def require(holds: object, message: str) -> None:
         if not holds:
@@ -156,19 +165,22 @@ def _check(config: TrainConfig) -> None:
     require(config.model.base or config.model.unet, "set model.base to the model that training starts from")
     require(config.stages, "nothing to do: stage1.steps and stage2.steps are both 0")
     require(any(source.weight > 0 for source in config.data.values()), "no training data: give data a source")
-    require(min(config.seed, config.lora_rank) >= 0, "seed and lora_rank must not be negative")
+    for key, number in _numbers(asdict(config) | {"model": None}):
+        require(0 <= number < math.inf, f"{key} must be a finite number, and not negative")
+    resolution = config.model.resolution
+    require(resolution is None or 0 < resolution <= MAX_RESOLUTION, f"model.resolution must be 1 to {MAX_RESOLUTION}")
     for name in ("log_every", "checkpoint_every", "validate_every"):
         require(getattr(config.trainer, name) > 0, f"trainer.{name} must be positive")
     for name, source in config.data.items():
-        require(source.weight >= 0, f"data.{name}.weight must not be negative")
         require(source.root or not source.weight, f"set data.{name}.root=FOLDER, or data.{name}.weight=0 to go without")
         fits = source.size is None or (
-            len(source.size) == 2 and all(0 < s <= 4096 and s % 16 == 0 for s in source.size)
+            len(source.size) == 2 and all(0 < s <= MAX_RESOLUTION and s % 16 == 0 for s in source.size)
         )
-        require(fits, f"data.{name}.size must be [height, width], in multiples of 16 up to 4096")
+        require(fits, f"data.{name}.size must be [height, width], in multiples of 16 up to {MAX_RESOLUTION}")
     for name, stage in config.stages.items():
         for key in ("steps", "learning_rate", "batch_size", "micro_batch_size"):
             require(getattr(stage, key) > 0, f"{name}.{key} must be positive")
+        require(stage.losses.delta, f"{name}.losses.delta must be positive")
         require(stage.losses.latent or stage.losses.pixel, f"{name}.losses needs a latent or a pixel weight")
 
 

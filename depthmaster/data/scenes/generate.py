@@ -7,7 +7,6 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
 from depthmaster.data.scenes.photograph import photograph
@@ -18,6 +17,7 @@ from depthmaster.data.scenes.tabletops import still_life, tabletop
 from depthmaster.data.scenes.textures import texture_bank
 from depthmaster.errors import DepthMasterError, check_choice
 from depthmaster.files import atomic, exclusive, hold_settings, write_json
+from depthmaster.images import to_jpeg
 
 KINDS = {"rooms": room, "streets": street, "tabletops": tabletop, "still-lifes": still_life}
 MAX_SIDE = 4096
@@ -39,11 +39,11 @@ def _write_scene(index: int, kind: str, folder: Path, seed: int, height: int, wi
     cameras = {}
     for view, camera in scene.cameras.items():
         rgb, metres = renderer.render(camera)
-        picture = Image.fromarray(photograph(rgb, metres, metres >= SKY_METRES, rng))
+        picture = photograph(rgb, metres, metres >= SKY_METRES, rng)
         with atomic(folder / "depth" / f"{index:06}_{view}.npy") as draft:
             np.save(draft, metres)
         with atomic(folder / "rgb" / f"{index:06}_{view}.jpg") as draft:
-            picture.save(draft, quality=int(rng.integers(65, 96)))
+            draft.write_bytes(to_jpeg(picture, int(rng.integers(65, 96))))
         cameras[view] = {"K": camera.intrinsics(height, width).tolist(), "cam_to_world": camera.cam_to_world.tolist()}
     write_json(_camera_file(folder, index), cameras)  # last, so that it marks the scene as finished
 
