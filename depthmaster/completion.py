@@ -24,7 +24,7 @@ _SENSOR_NOISE = 0.005  # relative
 _SPARSE_SHARE = 0.02  # of the pixels
 _CELLS = 20_000  # the correction is solved on a grid of at most about this many
 # Fitted on NYUv2 training frames and rendered table-tops. Richer kernels gained 3% for twice the time.
-_INVERSE_LENGTHS = (1.3, 1.3, 1.9, 0.35, 0.35, 0.35)  # of the features
+_INVERSE_LENGTHS = (1.3, 1.3, 1.9, 0.45, 0.45, 0.45)  # of the features
 _VARIANCE = 7.0  # in units of the fit's spread
 
 
@@ -52,21 +52,23 @@ def _cell_means(array: np.ndarray, stride: int) -> np.ndarray:
 
 def _features(values: np.ndarray, weights: np.ndarray, guide: np.ndarray | None, stride: int) -> np.ndarray:
     """hxwx6 weighted means over cells: row and column in picture sides, the predicted value, and colour in [0, 1]."""
-    axes = (axis / np.float32(values.size**0.5) for axis in np.indices(values.shape, np.float32, sparse=True))
-    means = np.dstack([_cell_means(part * weights, stride) for part in (*axes, values)])
+    rows, columns = (np.arange(side, dtype=np.float32) / values.size**0.5 for side in values.shape)
+    means = np.dstack([_cell_means(part * weights, stride) for part in (rows[:, None], columns, values)])
     size = (means.shape[0], means.shape[1])
     colour = np.zeros_like(means) if guide is None else resize_rgb(guide, size) / np.float32(255)
     return np.dstack([means / _cell_means(weights, stride).clip(1e-9)[..., None], colour])
 
 
-def _choose_anchors(coverage: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Rows and columns of measured cells: all if they are few, else a spread that favours rims and thin areas."""
-    rows, columns = coverage.nonzero()
+def _choose_anchors(coverage: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Rows and columns of measured cells: all if few, else a spread that favours rims, steps and thin areas."""
+    cells = rows, columns = coverage.nonzero()
     if len(rows) <= _MAX_ANCHORS:
-        return rows, columns
-    rim, crowding = maximum_filter(coverage == 0, 3)[rows, columns], uniform_filter(coverage, 7)[rows, columns]
+        return cells
+    highest, negated_lowest = (maximum_filter(np.where(coverage, sign * levels, -np.inf), 5)[cells] for sign in (1, -1))
+    step = ((highest + negated_lowest) / (abs(levels[cells]).mean() + 1e-9)).clip(0, 0.1)
+    worth = (1 + 40 * maximum_filter(coverage == 0, 3)[cells]) * (1 + 100 * step) / uniform_filter(coverage, 7)[cells]
     spread = (0.7548777 * rows + 0.5698403 * columns) % 1  # a low-discrepancy pattern: even, and the same every time
-    chosen = np.argpartition(spread * crowding / (1 + 20 * rim), _MAX_ANCHORS)[:_MAX_ANCHORS]
+    chosen = np.argpartition(spread / worth, _MAX_ANCHORS)[:_MAX_ANCHORS]
     return rows[chosen], columns[chosen]
 
 
@@ -89,7 +91,7 @@ def _solve(features: Tensor, level: Tensor, residual: Tensor, noise: Tensor, rou
     """
     correlation, share = _covariance(features, features), torch.tensor(0.1)
     wildness = 1 + (residual / 8).square()
-    doubt = (1 - 1 / wildness).square()
+    doubt = (1 - 1 / wildness).square().clamp(max=1 if rounds else 0.1)
     for remaining in range(rounds, -1, -1):
         variance = noise + 1e-3 + 10 * doubt / (1.0001 - doubt)
         factor = torch.linalg.cholesky(_VARIANCE * correlation + variance.diag())
@@ -131,11 +133,11 @@ def complete(
     stride = min(int(np.ceil((values.size / _CELLS) ** 0.5)), *values.shape)
     mask = kept.astype(np.float32)
     coverage = _cell_means(mask, stride)
-    cells = _choose_anchors(coverage)
+    levels = _cell_means(mask * curve.from_metres(np.where(kept, measured_metres, 1)), stride) / coverage.clip(1e-9)
+    cells = _choose_anchors(coverage, levels)
     if len(cells[0]) < MIN_ANCHORS:
         return None
-    anchors = _features(values, mask, guide, stride)[cells]
-    levels = _cell_means(mask * curve.from_metres(np.where(kept, measured_metres, 1)), stride)[cells] / coverage[cells]
+    anchors, levels = _features(values, mask, guide, stride)[cells], levels[cells]
 
     scale, shift, spread = robust_fit(anchors[:, 2], levels)
     residuals, anchor_metres = levels - scale * anchors[:, 2] - shift, curve.to_metres(levels)

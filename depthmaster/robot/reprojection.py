@@ -47,7 +47,7 @@ def _facing(metres: np.ndarray, intrinsics: np.ndarray, viewpoint: np.ndarray) -
     down, right = np.gradient(disparity)
     # Disparity is linear in the pixel on a plane, which gives that plane's equation.
     u, v, w = intrinsics @ viewpoint
-    rows, columns = np.indices(metres.shape, np.float32, sparse=True)
+    rows, columns = np.ogrid[: metres.shape[0], : metres.shape[1]]
     return right * (u - w * columns) + down * (v - w * rows) + disparity * w < 1
 
 
