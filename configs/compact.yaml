@@ -12,14 +12,14 @@ model:
     cross_attention_dim: 16
     time_embedding_dim: 16
     use_linear_projection: true
-  resolution: 384
+  resolution: 448  # a little above the training size, which scores better
 data:
-  rooms: {kind: pairs, root: data/compact/rooms, weight: 62}
-  rooms_upright: {kind: pairs, root: data/compact/rooms-upright, weight: 4}
-  streets: {kind: pairs, root: data/compact/streets, weight: 5}
+  rooms: {kind: pairs, root: data/compact/rooms, weight: 62, size: [288, 384]}
+  rooms_upright: {kind: pairs, root: data/compact/rooms-upright, weight: 4, size: [384, 288]}
+  streets: {kind: pairs, root: data/compact/streets, weight: 5, size: [288, 384]}
   streets_wide: {kind: pairs, root: data/compact/streets-wide, weight: 9, size: [176, 608]}
-  tabletops: {kind: pairs, root: data/compact/tabletops, weight: 12}
-  still_lifes: {kind: pairs, root: data/compact/still-lifes, weight: 8}
+  tabletops: {kind: pairs, root: data/compact/tabletops, weight: 12, size: [288, 384]}
+  still_lifes: {kind: pairs, root: data/compact/still-lifes, weight: 8, size: [288, 384]}
 flip: false  # a mirrored frame costs as much to encode as a new one
 validation:
   held_out: {kind: pairs, root: data/compact/held-out}

@@ -1,6 +1,5 @@
 """Encode NYUv2's true depth with the real VAE, and score its own decoder and the light one on the way back."""
 
-import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from depthmaster.presenting import print_tables
 
 
 @torch.no_grad()
-def main(root: Path, frames: int = 16) -> None:
+def main(root: Path, frames: int = 12) -> None:
     device, dataset = pick_device(), open_dataset("nyuv2", root)
     dtype, vae = DTYPES[pick_precision("auto", device)], AutoencoderKL.from_pretrained("stabilityai/sd-vae-ft-mse")
     encoder = place(VaeEncoder(vae), device, dtype)
@@ -35,14 +34,12 @@ def main(root: Path, frames: int = 16) -> None:
         for name, decoder in decoders.items():
             place(decoder, device, dtype)
             with FlopCounterMode(display=False) as counter:
-                start = time.perf_counter()
                 values = (decoder(latent)[0, 0].float().clamp(-1, 1).cpu().numpy() + 1) / 2
-                seconds = time.perf_counter() - start
             results = align(values + 1e-6, truth, encoding.curve)[0], encoding.decode(values)
             errors = [100 * abs(metres[valid] / truth[valid] - 1).mean() for metres in results]
-            figures[name].append([*errors, counter.get_total_flops() / 1e9, seconds])
+            figures[name].append([*errors, counter.get_total_flops() / 1e9])
     rows = [[name, *(f"{mean:.3f}" for mean in np.mean(own, axis=0))] for name, own in figures.items()]
-    print_tables({"frames": frames}, [["Decoder", "AbsRel (%)", "Without a fit", "GFLOP", "Seconds"], *rows])
+    print_tables({"frames": frames}, [["Decoder", "AbsRel (%)", "Without a fit", "GFLOP"], *rows])
 
 
 if __name__ == "__main__":

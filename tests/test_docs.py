@@ -20,7 +20,7 @@ SHRINK = {
     "render": ["--scenes", "1", "--height", "48", "--width", "64"],
     "annotate": ["--resolution", "64"],
     "train smoke": SHORT,
-    "train finetune": SHORT[2:],
+    "train finetune": [*SHORT[2:], "model.resolution=64"],
     "train paper": [
         *SHORT,
         *(f"data.{name}.size=[64,64]" for name in ("hypersim", "vkitti")),

@@ -221,6 +221,7 @@ def test_finetuning_on_sparse_labels_with_a_fixed_range_gives_metres(command, tm
         "stage1.losses.latent=1",
         "stage2.steps=30",
         "stage2.batch_size=2",
+        "model.resolution=96",
     ]
     command("train", "finetune", f"output={tmp_path / 'out'}", f"data.own.root={root}", *encoding, *steps)
     metres = DepthEstimator.from_pretrained(tmp_path / "out/final").predict(min(root.glob("rgb/*")), 0).to_metres()

@@ -46,7 +46,7 @@ class SourceConfig:
     depth_scale: float | None = None  # stored units per metre
     limit: int | None = None  # use this many frames, evenly spaced
     weight: float = 1.0  # how often it is drawn, relative to the others; 0 leaves it out
-    size: list[int] | None = None  # height and width to train at; null follows the first picture
+    size: list[int] | None = None  # height and width to train at; null is what `predict` would use
 
 
 @dataclass

@@ -77,9 +77,7 @@ class Samples(torch.utils.data.Dataset[Batch | DepthMasterError]):
         self.pools = []
         for source, dataset in zip(sources, self.datasets, strict=True):
             native = dataset.truth(dataset.frames[0], windowed=False).shape
-            height, width = source.size or (
-                max(side // 16, 1) * 16 for side in min(native, model.processing_size(*native))
-            )
+            height, width = source.size or (max(side // 16, 1) * 16 for side in model.processing_size(*native))
             self.pools.append(Pool(len(dataset.frames), source.weight, (height, width)))
 
     def _prepared(self, source: int, frame: Frame) -> Weights:
