@@ -1,6 +1,5 @@
 """Depth from one RGB picture, in a single pass of a diffusion U-Net."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -9,9 +8,6 @@ if TYPE_CHECKING:
     from depthmaster.errors import DepthMasterError
     from depthmaster.estimator import DepthEstimator
     from depthmaster.prediction import Prediction
-
-# Page faults on large activations take a tenth of the time. torch reads this when it makes its first tensor.
-os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 __version__ = "0.1.0"
 __all__ = ["DepthEncoding", "DepthEstimator", "DepthMasterError", "Prediction"]

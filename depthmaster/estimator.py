@@ -13,7 +13,7 @@ from torch.nn.functional import interpolate, pad
 from depthmaster.encodings import DepthEncoding
 from depthmaster.errors import DepthMasterError
 from depthmaster.files import digest
-from depthmaster.hardware import DTYPES, pick_device, pick_precision
+from depthmaster.hardware import DTYPES, keep_freed_memory, pick_device, pick_precision
 from depthmaster.images import Picture, read_rgb, resize_map, resize_rgb
 from depthmaster.model.config import MAX_RESOLUTION
 from depthmaster.model.fast import check_agreement, lighten
@@ -62,6 +62,7 @@ class DepthEstimator:
         if fast and estimator.network.config.uses_vae:
             estimator.unchecked_exact, estimator.network = estimator.network, lighten(estimator.network, target, dtype)
             estimator.name += " (fast)"
+        keep_freed_memory(target)  # only now, or what loading freed would stay
         return estimator
 
     @property

@@ -114,7 +114,8 @@ def main(
     model: str,
     only: str = ",".join(CONTENDERS),
     sizes: str = typer.Option("480x640", help="HxW or BATCHxHxW, separated by commas."),
-    rounds: int = 3,
+    rounds: int = typer.Option(3, help="At the first size."),
+    later_rounds: int = typer.Option(3, help="At the others."),
     device: str = "auto",
     precision: str = "auto",
 ) -> None:
@@ -123,13 +124,13 @@ def main(
     photograph = Image.open(Path(__file__).parents[1] / "examples/coffee.jpg")
     workers = {}
     for name in only.split(","):
-        os.environ["THP_MEM_ALLOC_ENABLE"] = "0" if name.isupper() else "1"  # the others get torch's default
         workers[name] = ProcessPoolExecutor(1, spawn, _set_up, (name, model, target, precision))
         workers[name].submit(_time, [np.asarray(photograph.resize((64, 64)))]).result()
     for size in sizes.split(","):
         batch, height, width = [1, *map(int, size.split("x"))][-3:]
         pictures = [np.asarray(photograph.resize((width, height)))] * batch
         runs = np.array([[w.submit(_time, pictures).result() for w in workers.values()] for _ in range(rounds)])
+        rounds = later_rounds
         medians = np.median(runs[..., 0], axis=0)
         table = [["", "", "Median (s)", "Range (s)", f"Against {next(iter(workers))}", "Peak (GB)"]]
         for name, median, (seconds, peaks) in zip(workers, medians, runs.transpose(1, 2, 0), strict=True):

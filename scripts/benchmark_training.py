@@ -4,7 +4,6 @@ MODEL can be a stand-in: scripts/standin_checkpoint.py full FOLDER. Each loop ru
 """
 
 import multiprocessing
-import os
 import resource
 import tempfile
 import time
@@ -16,7 +15,7 @@ import torch
 import typer
 from lightning.fabric.utilities import move_data_to_device
 
-from depthmaster.hardware import has_fast_bf16, pick_device
+from depthmaster.hardware import has_fast_bf16, keep_freed_memory, pick_device
 from depthmaster.model.config import NetworkConfig
 from depthmaster.presenting import print_tables
 from depthmaster.training.cache import Cache
@@ -43,6 +42,8 @@ def time_steps(config: TrainConfig, stage_name: str, is_plain: bool, steps: int)
     module = DepthModule(starting_network(config), config, stage, torch.bfloat16 if in_bf16 else torch.float32)
     layout = torch.contiguous_format if is_plain else torch.channels_last
     module.to(device, memory_format=layout).train()
+    if not is_plain:
+        keep_freed_memory(device)
     trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
     optimiser = torch.optim.Adam(trained, 1e-6) if is_plain else stage.build(trained)["optimizer"]
     samples, times = _samples(config), []
@@ -103,7 +104,6 @@ def main(
         table = [["Stage", "Loop", "Samples/s", "Peak (GB)"]]
         for stage in config.stages:
             for is_plain in [True] * plain + [False]:
-                os.environ["THP_MEM_ALLOC_ENABLE"] = "0" if is_plain else "1"  # torch's default, and ours
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                     rate, peak = process.submit(time_steps, config, stage, is_plain, steps).result()
                 table.append([stage, "plain fp32" if is_plain else "ours", f"{rate:.3f}", f"{peak:.1f}"])

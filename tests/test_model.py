@@ -44,8 +44,7 @@ def test_fourier_gradients_are_finite_where_the_spectrum_vanishes(amplitude):
 
 
 @pytest.mark.parametrize("size", [(64, 128), (40, 72), (8, 8)])
-def test_tuning_keeps_the_function(standin, size, monkeypatch):
-    monkeypatch.setattr("depthmaster.model.strips.STRIP_ELEMENTS", 50_000)  # several strips at each level
+def test_tuning_keeps_the_function(standin, size):
     torch.manual_seed(0)
     network, image = load_network(standin).eval(), torch.rand(2, 3, *size) * 2 - 1
     with torch.no_grad():

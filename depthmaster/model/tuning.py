@@ -1,7 +1,6 @@
 """Rewrites a network for inference. The function that it computes stays the same."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -15,7 +14,6 @@ from depthmaster.hardware import has_fast_bf16
 from depthmaster.model.attention import speed_up_attention
 from depthmaster.model.light import Float32Conv
 from depthmaster.model.network import DepthNetwork
-from depthmaster.model.strips import ResidualInStrips
 from depthmaster.model.unet import TIMESTEP, OneStepUNet
 from depthmaster.model.vae import VaeDecoder
 
@@ -26,7 +24,7 @@ _PREPACKED_FROM = 2**22  # weights
 class _Residual(nn.Module):
     """A ResNet block that works in place, with the constant timestep folded into a bias."""
 
-    def __init__(self, block: Any, time_embedding: Tensor | None = None) -> None:
+    def __init__(self, block: Any, time_embedding: Tensor | None) -> None:
         super().__init__()
         self.norm1, self.conv1, self.norm2, self.conv2 = block.norm1, block.conv1, block.norm2, block.conv2
         self.shortcut = block.conv_shortcut or nn.Identity()
@@ -96,10 +94,10 @@ def _rewrite(parent: nn.Module, substitute: Callable[[nn.Module], nn.Module | No
             _rewrite(child, substitute)
 
 
-def _fold(part: nn.Module, residual: Callable[[nn.Module], nn.Module]) -> None:
+def _fold(part: nn.Module, time_embedding: Tensor | None = None) -> None:
     def substitute(layer: Any) -> nn.Module | None:
         if isinstance(layer, ResnetBlock2D) and layer.time_embedding_norm != "scale_shift":
-            return residual(layer) if layer.output_scale_factor == 1 else None
+            return _Residual(layer, time_embedding) if layer.output_scale_factor == 1 else None
         return _SubPixelUpsample(layer) if isinstance(layer, Upsample2D) else None
 
     _rewrite(part, substitute)
@@ -107,7 +105,7 @@ def _fold(part: nn.Module, residual: Callable[[nn.Module], nn.Module]) -> None:
 
 def _fold_unet(unet: OneStepUNet) -> None:
     time_embedding = unet.body.time_embedding.float()(unet.body.time_proj(torch.tensor([TIMESTEP])))
-    _fold(unet.body, partial(_Residual, time_embedding=time_embedding))
+    _fold(unet.body, time_embedding)
     for block in list(unet.body.modules()):
         if isinstance(block, BasicTransformerBlock):
             block.attn2 = _TwoTokenAttention(block.attn2, unet.prompt.float())  # type: ignore[assignment]
@@ -128,8 +126,8 @@ def tune(network: DepthNetwork, device: torch.device, dtype: torch.dtype) -> Dep
     """In place. The result cannot be trained or saved."""
     _fold_unet(network.unet)
     if isinstance(network.decoder, VaeDecoder):
-        for half in (network.encoder, network.decoder):
-            _fold(half, ResidualInStrips if device.type == "cpu" else _Residual)
+        _fold(network.encoder)
+        _fold(network.decoder)
         _fold_channel_mean(network.decoder)
     place(network, device, dtype)
     if device.type == "cpu" and dtype == torch.bfloat16 and has_fast_bf16(device):

@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader
 from depthmaster.data.dataset import Dataset
 from depthmaster.errors import DepthMasterError
 from depthmaster.files import atomic, digest, exclusive, hold_settings, remove_drafts, write_text
-from depthmaster.hardware import DTYPES, has_fast_bf16, pick_device
+from depthmaster.hardware import DTYPES, has_fast_bf16, keep_freed_memory, pick_device
 from depthmaster.model.loading import load_network
 from depthmaster.model.network import DepthNetwork
 from depthmaster.parallel import launched_layout
@@ -83,6 +83,7 @@ def _train_stage(
     in_bf16 = config.trainer.precision == "bf16" or (config.trainer.precision == "auto" and has_fast_bf16(device))
     torch.manual_seed(config.seed + int(name[-1]))
     module = DepthModule(network, config, stage, DTYPES["bf16" if in_bf16 else "fp32"])
+    keep_freed_memory(device)
     trainer = Trainer(
         accelerator=device.type,
         devices=devices,
