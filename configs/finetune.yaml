@@ -8,7 +8,7 @@ data:
 validation:
   own: {kind: pairs, limit: 100}
 stage2:
-  steps: 600
+  steps: 400
   learning_rate: 5e-4
   warmup_steps: 20
   schedule: linear

@@ -67,7 +67,7 @@ def _choose_anchors(coverage: np.ndarray, levels: np.ndarray) -> tuple[np.ndarra
     highest, negated_lowest = (maximum_filter(np.where(coverage, sign * levels, -np.inf), 5)[cells] for sign in (1, -1))
     step = ((highest + negated_lowest) / (abs(levels[cells]).mean() + 1e-9)).clip(0, 0.1)
     worth = (1 + 40 * maximum_filter(coverage == 0, 3)[cells]) * (1 + 100 * step) / uniform_filter(coverage, 7)[cells]
-    spread = (0.7548777 * rows + 0.5698403 * columns) % 1  # a low-discrepancy pattern: even, and the same every time
+    spread = (49471 * rows + 37345 * columns) % 65536  # a low-discrepancy pattern: even, and the same every time
     chosen = np.argpartition(spread / worth, _MAX_ANCHORS)[:_MAX_ANCHORS]
     return rows[chosen], columns[chosen]
 
@@ -142,6 +142,7 @@ def complete(
     scale, shift, spread = robust_fit(anchors[:, 2], levels)
     residuals, anchor_metres = levels - scale * anchors[:, 2] - shift, curve.to_metres(levels)
     noise = curve.from_metres(anchor_metres * (1 + (relative_noise or _SENSOR_NOISE))) - levels
+    spread = max(spread, 2 * float(abs(noise).mean()))  # or on a flat table, any object would be an outlier
     is_sparse = coverage.mean() < _SPARSE_SHARE
     rounds = _ROUNDS if is_sparse or relative_noise else 0  # in a dense map, the neighbours have vouched already
     tensor = partial(torch.tensor, dtype=torch.float32, device=device)

@@ -67,7 +67,7 @@ def _figures() -> dict[str, dict[str, list[float]]]:
 
 
 @app.command()
-def points(root: Path, model: str = "compact", every: int = 1) -> None:
+def points(root: Path, model: str = "compact", every: int = 1, baselines: bool = True) -> None:
     """AbsRel on NYUv2 from 500 random points in its window: exact, and with 10% replaced by noise."""
     dataset, estimator, figures = open_dataset("nyuv2", root), DepthEstimator.from_pretrained(model), _figures()
     for seed, frame in enumerate(dataset.frames[::every]):
@@ -77,7 +77,8 @@ def points(root: Path, model: str = "compact", every: int = 1) -> None:
         measured.flat[chosen] = truth.flat[chosen]
         for name, spoiled in (("exact", 0), ("10% noise", 50)):
             measured.flat[chosen[:spoiled]] = rng.uniform(0.5, 10, spoiled)
-            for method, metres in _methods(prediction, measured).items():
+            methods = _methods(prediction, measured) if baselines else {"ours": prediction.to_metres(measured)}
+            for method, metres in methods.items():
                 figures[name][method].append(np.mean(abs(metres[valid] / truth[valid] - 1)))
     _print({"frames": len(dataset.frames[::every])}, figures, 4)
 
