@@ -44,5 +44,5 @@ stage2:
   batch_size: 12
   micro_batch_size: 6
   fourier: true
-  losses: {latent: 1, pixel: 1, gradient: 8, penalty: reverse_huber, delta: 0.1}  # the best rows of the ablations
+  losses: {latent: 1, pixel: 1, gradient: 8, penalty: reverse_huber, delta: 0.1}
 trainer: {cache: data/compact/cache, log_every: 50, checkpoint_every: 100, validate_every: 600}
