@@ -23,8 +23,9 @@ _ROUNDS = 2  # of looking for outliers
 _SENSOR_NOISE = 0.005  # relative
 _SPARSE_SHARE = 0.02  # of the pixels
 _CELLS = 20_000  # the correction is solved on a grid of at most about this many
-# Fitted on NYUv2 training frames and rendered table-tops. Richer kernels gained 3% for twice the time.
-_INVERSE_LENGTHS = (1.3, 1.3, 1.9, 0.45, 0.45, 0.45)  # of the features
+# Fitted on NYUv2 training frames and rendered table-tops.
+_INVERSE_LENGTHS = (2, 2, 2.3, 0.45, 0.45, 0.45)  # of the features
+_SMOOTHNESS = 1.3  # 1 is the exponential kernel, and 2 the Gaussian
 _VARIANCE = 7.0  # in units of the fit's spread
 
 
@@ -75,7 +76,7 @@ def _choose_anchors(coverage: np.ndarray, levels: np.ndarray) -> tuple[np.ndarra
 def _covariance(first: Tensor, second: Tensor) -> Tensor:
     """NxM, between Nx6 and Mx6 features, for a process of unit variance."""
     scales = first.new_tensor(_INVERSE_LENGTHS)
-    return torch.cdist(first * scales, second * scales).neg_().exp_()
+    return torch.cdist(first * scales, second * scales).pow_(_SMOOTHNESS).neg_().exp_()
 
 
 def _student(error: Tensor, variance: Tensor | float) -> Tensor:
@@ -89,7 +90,8 @@ def _solve(features: Tensor, level: Tensor, residual: Tensor, noise: Tensor, rou
     An outlier is an anchor that the others predict badly, and whose measured `level` no neighbour shares, as one
     would across an edge. How common outliers are is estimated along the way, so clean measurements keep their say.
     """
-    correlation, share = _covariance(features, features), torch.tensor(0.1)
+    exact = features.double()  # in fp32, the distance between close anchors is too rough for a Cholesky factor
+    correlation, share = _covariance(exact, exact).float(), torch.tensor(0.1)
     wildness = 1 + (residual / 8).square()
     doubt = (1 - 1 / wildness).square().clamp(max=1 if rounds else 0.1)
     for remaining in range(rounds, -1, -1):
@@ -167,5 +169,6 @@ def complete(
 
     # A disparity curve runs to infinite depth at 0, so an extrapolation must be bounded.
     trusted = anchor_metres[doubt <= max(np.median(doubt), 0.5)]
-    bounds = curve.from_metres(np.array([trusted.min() / 10, trusted.max() * 3], np.float32))
+    farthest = max(trusted.max(), 3 * np.quantile(trusted, 0.9))  # the very farthest may be a false echo
+    bounds = curve.from_metres(np.array([trusted.min() / 10, farthest], np.float32))
     return Completion(np.where(kept, measured_metres, curve.to_metres(result.clip(bounds.min(), bounds.max()))), kept)

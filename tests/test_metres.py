@@ -41,6 +41,16 @@ def test_sparse_points_survive_outliers(seed):
     assert metres.max() < 0.6
 
 
+def test_points_that_nearly_coincide_in_a_large_picture_are_solved():
+    metres = np.linspace(1, 3, 2100, dtype=np.float32)[:, None].repeat(2100, axis=1)
+    measured = np.zeros_like(metres)
+    for row, column in np.ndindex(2, 2):  # four pixels around the corners of cells
+        corners = np.s_[209 + row :: 210, 209 + column :: 210]
+        measured[corners] = metres[corners]
+    prediction = Prediction(DepthEncoding().ranged_to(metres, tail=0).encode(metres), DepthEncoding())
+    np.testing.assert_allclose(prediction.to_metres(measured), metres, rtol=0.01)
+
+
 @pytest.mark.parametrize("measured", [None, np.zeros((64, 64)), np.ones((3, 3))])
 def test_without_anchors_there_are_no_metres(measured):
     with pytest.raises(DepthMasterError):
