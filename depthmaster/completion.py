@@ -94,6 +94,9 @@ def _solve(features: Tensor, level: Tensor, residual: Tensor, noise: Tensor, rou
     correlation, share = _covariance(exact, exact).float(), torch.tensor(0.1)
     wildness = 1 + (residual / 8).square()
     doubt = (1 - 1 / wildness).square().clamp(max=1 if rounds else 0.1)
+    if rounds:
+        neighbours = torch.cdist(features[:, :2], features[:, :2]).topk(min(13, len(level)), largest=False)[1][:, 1:]
+        shared_level, as_outlier = _student(level[:, None] - level[neighbours], 0.1), 1 / (8 * torch.pi) / wildness
     for remaining in range(rounds, -1, -1):
         variance = noise + 1e-3 + 10 * doubt / (1.0001 - doubt)
         factor = torch.linalg.cholesky(_VARIANCE * correlation + variance.diag())
@@ -102,11 +105,7 @@ def _solve(features: Tensor, level: Tensor, residual: Tensor, noise: Tensor, rou
             precision = torch.cholesky_inverse(factor).diag()
             error, expected = weights / precision, (1 / precision - variance).clamp(min=0) + noise + 1e-3
             expected = expected * ((error.square() / expected).median() / 0.45).clamp(min=0.05)
-            neighbours = torch.cdist(features[:, :2], features[:, :2]).topk(min(13, len(level)), largest=False)[1][
-                :, 1:
-            ]
-            as_at_an_edge = (_student(level[:, None] - level[neighbours], 0.1) * (1 - doubt[neighbours])).mean(dim=1)
-            as_outlier = 1 / (8 * torch.pi) / wildness
+            as_at_an_edge = (shared_level * (1 - doubt[neighbours])).mean(dim=1)
             as_inlier = 0.95 * _student(error, expected) + 0.05 * as_at_an_edge / wildness.square()
             for _ in range(10):
                 doubt = share * as_outlier / (share * as_outlier + (1 - share) * as_inlier)

@@ -1,10 +1,11 @@
 """Pictures in, predictions out."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, overload
+from typing import NamedTuple, TypeVar, overload
 
 import numpy as np
 import torch
@@ -22,6 +23,8 @@ from depthmaster.model.network import DepthNetwork, to_network_input
 from depthmaster.model.tuning import tune
 from depthmaster.prediction import Prediction
 from depthmaster.prefetch import prefetch
+
+Tag = TypeVar("Tag")
 
 
 class Prepared(NamedTuple):
@@ -130,6 +133,20 @@ class DepthEstimator:
                     maps.update(zip(batch, self._forward([window[i].rgb for i in batch], stretch), strict=True))
             for index, picture in enumerate(window):
                 yield Prediction(resize_map(maps.pop(index), picture.size).clip(0, 1), self.encoding, picture.rgb)
+
+    def run_tagged(
+        self, pairs: Iterable[tuple[Tag, Prepared]], batch_size: int | None = None, stretch: bool = False
+    ) -> Iterator[tuple[Tag, Prediction]]:
+        """As `run`, handing back with each prediction whatever came with its picture."""
+        waiting: deque[Tag] = deque()
+
+        def pictures() -> Iterator[Prepared]:
+            for tag, picture in pairs:
+                waiting.append(tag)
+                yield picture
+
+        for prediction in self.run(pictures(), batch_size, stretch):
+            yield waiting.popleft(), prediction
 
     def _batch_size(self, picture: Prepared) -> int:
         """Enough pixels to keep the device busy. The VAE's activations are large, so it gets fewer."""

@@ -3,6 +3,7 @@
 Weights do not change the timing, so MODEL can be a stand-in: scripts/standin_checkpoint.py full FOLDER.
 """
 
+import importlib
 import multiprocessing
 import os
 import resource
@@ -25,6 +26,7 @@ from depthmaster.model.loading import load_network
 from depthmaster.model.network import to_network_input
 from depthmaster.presenting import print_tables
 
+diffusers: Any = importlib.import_module("diffusers")  # mypy cannot see through its lazy classes
 Predict = Callable[[list[np.ndarray]], object]
 CONTENDERS = {
     "A": "stock modules, fp32",
@@ -49,7 +51,6 @@ def _stock(model: str, device: torch.device, dtype: torch.dtype, layout: torch.m
 
 
 def _marigold(model: str, device: torch.device, dtype: torch.dtype) -> Predict:
-    diffusers: Any = __import__("diffusers")
     ours = load_network(model, dtype).unet
     ours.fftblock, ours.body.conv_in = None, torch.nn.Conv2d(8, ours.body.conv_in.out_channels, 3, padding=1)
     scheduler = diffusers.DDIMScheduler(timestep_spacing="trailing", prediction_type="v_prediction", clip_sample=False)
@@ -63,7 +64,8 @@ def _marigold(model: str, device: torch.device, dtype: torch.dtype) -> Predict:
 
 
 def _depth_anything(device: torch.device, dtype: torch.dtype) -> Predict:
-    transformers: Any = __import__("transformers")
+    import transformers  # only this contender needs it
+
     network = transformers.DepthAnythingForDepthEstimation(transformers.DepthAnythingConfig())
     network.to(device, dtype, memory_format=torch.channels_last).eval()
 
@@ -79,7 +81,7 @@ def _depth_anything(device: torch.device, dtype: torch.dtype) -> Predict:
 def _ours(name: str, model: str, device: torch.device, precision: str) -> Predict:
     with tempfile.TemporaryDirectory() as folder:
         if name == "fast":  # seeded weights, timed past the check that they would fail
-            __import__("diffusers").AutoencoderTiny().save_pretrained(folder)
+            diffusers.AutoencoderTiny().save_pretrained(folder)
             os.environ["DEPTHMASTER_TAESD"] = folder
         estimator = DepthEstimator.from_pretrained(
             name if name == "compact" else model, device, precision, name == "fast"
@@ -101,13 +103,17 @@ def _set_up(name: str, model: str, device: torch.device, precision: str) -> None
     _predict = builders[name]() if name in builders else _ours(name, model, device, precision)
 
 
+def peak_gb() -> float:
+    """This process's peak memory so far: on the GPU, if it uses one."""
+    on_gpu = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else 0
+    return (on_gpu or 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) / 1e9
+
+
 def _time(pictures: list[np.ndarray]) -> tuple[float, float]:
-    """Seconds for each picture, and the peak memory so far in GB: the GPU's if one is used."""
+    """Seconds for each picture, and `peak_gb`."""
     start = time.perf_counter()
     _predict(pictures)
-    seconds = (time.perf_counter() - start) / len(pictures)
-    on_gpu = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else 0
-    return seconds, (on_gpu or 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) / 1e9
+    return (time.perf_counter() - start) / len(pictures), peak_gb()
 
 
 def main(

@@ -4,7 +4,6 @@ MODEL can be a stand-in: scripts/standin_checkpoint.py full FOLDER. Each loop ru
 """
 
 import multiprocessing
-import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -13,9 +12,10 @@ from itertools import islice
 import numpy as np
 import torch
 import typer
+from benchmark import peak_gb
 from lightning.fabric.utilities import move_data_to_device
 
-from depthmaster.hardware import has_fast_bf16, keep_freed_memory, pick_device
+from depthmaster.hardware import keep_freed_memory, pick_device
 from depthmaster.model.config import NetworkConfig
 from depthmaster.presenting import print_tables
 from depthmaster.training.cache import Cache
@@ -24,6 +24,7 @@ from depthmaster.training.module import DepthModule
 from depthmaster.training.samples import Samples, open_source
 from depthmaster.training.sampling import micro_batches
 from depthmaster.training.start import starting_network
+from depthmaster.training.trainers import training_dtype
 
 
 def _samples(config: TrainConfig) -> Samples:
@@ -37,9 +38,9 @@ def time_steps(config: TrainConfig, stage_name: str, is_plain: bool, steps: int)
     The plain loop has the same network and losses, in fp32, with torch's default Adam and no cache.
     """
     device, stage = pick_device(), config.stages[stage_name]
-    in_bf16 = has_fast_bf16(device) and not is_plain
+    dtype = training_dtype("fp32" if is_plain else "auto", device)
     config.trainer.cache = None if is_plain else config.trainer.cache
-    module = DepthModule(starting_network(config), config, stage, torch.bfloat16 if in_bf16 else torch.float32)
+    module = DepthModule(starting_network(config), config, stage, dtype)
     layout = torch.contiguous_format if is_plain else torch.channels_last
     module.to(device, memory_format=layout).train()
     if not is_plain:
@@ -53,7 +54,7 @@ def time_steps(config: TrainConfig, stage_name: str, is_plain: bool, steps: int)
         for batch in (move_data_to_device(samples[draw], device) for draw in draws):
             if is_plain:
                 batch["rgb"] = batch["rgb"].permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)
-            with torch.autocast(device.type, torch.bfloat16, enabled=in_bf16):
+            with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
                 loss = module.training_step(batch)["loss"]
             loss.backward()
         if not is_plain:
@@ -62,10 +63,7 @@ def time_steps(config: TrainConfig, stage_name: str, is_plain: bool, steps: int)
         optimiser.zero_grad()
         assert loss.isfinite()
         times.append(time.perf_counter() - start)
-    on_gpu = torch.cuda.max_memory_allocated() if device.type == "cuda" else 0
-    return stage.batch_size / float(np.median(times[1:])), (
-        on_gpu or 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    ) / 1e9
+    return stage.batch_size / float(np.median(times[1:])), peak_gb()
 
 
 def time_loader(config: TrainConfig) -> list[float]:

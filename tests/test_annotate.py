@@ -1,7 +1,6 @@
 import json
 import os
 import subprocess
-import sys
 import time
 
 import h5py
@@ -9,6 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import robot_data as data
+from machine import DEPTHMASTER, TWO_PROCESSES
 from PIL import Image
 
 from depthmaster import DepthEncoding
@@ -163,15 +163,14 @@ def test_the_output_must_be_a_folder_of_its_own(command, annotate, tmp_path):
 
 def test_killed_and_rerun_as_two_processes_it_gives_the_same_depth(tmp_path):
     root, environment = data.folders(tmp_path / "set", 8), os.environ | {"OMP_NUM_THREADS": "1"}
-    arguments = ["-m", "depthmaster", "annotate", root, *QUICK, "-o"]
-    subprocess.run([sys.executable, *arguments, tmp_path / "unbroken"], check=True, env=environment)
-    process = subprocess.Popen([sys.executable, *arguments, tmp_path / "out"], env=environment)
+    arguments = ["annotate", root, *QUICK, "-o"]
+    subprocess.run([*DEPTHMASTER, *arguments, tmp_path / "unbroken"], check=True, env=environment)
+    process = subprocess.Popen([*DEPTHMASTER, *arguments, tmp_path / "out"], env=environment)
     while not any(tmp_path.glob("out/ep2/.partial*/*.png")) and process.poll() is None:
         time.sleep(0.001)
     process.kill()
     assert process.wait() < 0
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    subprocess.run([*torchrun, *arguments, tmp_path / "out"], check=True, env=environment)
+    subprocess.run([*TWO_PROCESSES, *arguments, tmp_path / "out"], check=True, env=environment)
     assert contents(tmp_path / "out", "*.png") == contents(tmp_path / "unbroken", "*.png")
 
 

@@ -1,10 +1,10 @@
 import csv
 import json
 import subprocess
-import sys
 
 import numpy as np
 import pytest
+from machine import TWO_PROCESSES
 
 from depthmaster.evaluation.scoring import Scorer
 from depthmaster.files import bundled
@@ -132,17 +132,8 @@ def test_a_stopped_run_resumes_and_notices_changed_files(evaluate, tmp_path, mon
 def test_two_processes_count_each_frame_once(evaluate, pairs, tmp_path):
     pairs("e", 9)
     rewrite(tmp_path / "maps", np.square)
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--nproc-per-node=2",
-        "-m",
-        "depthmaster",
-    ]
     arguments = ["evaluate", "pairs", tmp_path / "set", "--predictions", tmp_path / "maps", "-o", tmp_path / "two"]
-    subprocess.run([*torchrun, *arguments, "--device", "cpu"], check=True)
+    subprocess.run([*TWO_PROCESSES, *arguments, "--device", "cpu"], check=True)
     assert json.loads((tmp_path / "two/metrics.json").read_text()) == evaluate()
 
 

@@ -4,12 +4,12 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from machine import DEPTHMASTER, needs_cuda
 from safetensors.torch import load_file, save_file
 
 from depthmaster import DepthEstimator, DepthMasterError
@@ -18,7 +18,6 @@ from depthmaster.model import sources
 REFERENCE = Path(__file__).parent / "reference"
 CASES = [("cat", 0), ("coffee", 0), ("rocket", 256)]
 UNET = "unet/diffusion_pytorch_model"
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def errors(estimator, size, cases=CASES):
@@ -126,9 +125,7 @@ def test_an_unreachable_hub_says_how_to_use_a_local_copy(tmp_path):
         deaf.bind(("127.0.0.1", 0))
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}", "HF_HOME": str(tmp_path / "hub")}
         arguments = ["predict", REFERENCE / "cat.png", "-o", tmp_path / "out", "--model", "released"]
-        run = subprocess.run(
-            [sys.executable, "-m", "depthmaster", *arguments], env=os.environ | hub, capture_output=True, text=True
-        )
+        run = subprocess.run([*DEPTHMASTER, *arguments], env=os.environ | hub, capture_output=True, text=True)
     assert run.returncode == 1
     assert "hf download zysong212/DepthMaster --local-dir" in run.stderr
     assert "Traceback" not in run.stderr

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-import torch
+from machine import needs_cuda
 from PIL import Image
 
 from depthmaster import DepthEstimator, DepthMasterError
@@ -70,7 +70,7 @@ def test_bf16_stays_close_and_smooth(compact):
     assert len(np.unique(values)) > 10_000
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@needs_cuda
 def test_cuda_agrees_with_the_cpu(compact):
     values = DepthEstimator.from_pretrained(device="cuda").predict(COFFEE).values
     assert abs(values - compact.predict(COFFEE).values).mean() < 0.005

@@ -1,9 +1,9 @@
 import json
 import subprocess
-import sys
 
 import numpy as np
 import pytest
+from machine import DEPTHMASTER
 
 from depthmaster.data.scenes.rooms import room
 from depthmaster.data.scenes.streets import street
@@ -24,7 +24,7 @@ def test_a_scene_follows_from_its_seed(build):
 def rendered(tmp_path_factory, opengl):
     folder = tmp_path_factory.mktemp("rendered")
     arguments = ["render", "tabletops", "-o", folder, "--scenes", "2", "--height", "60", "--width", "90"]
-    subprocess.run([sys.executable, "-m", "depthmaster", *arguments], check=True)
+    subprocess.run([*DEPTHMASTER, *arguments], check=True)
     return folder
 
 

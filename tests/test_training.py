@@ -4,12 +4,12 @@ import json
 import shutil
 import signal
 import subprocess
-import sys
 import time
 
 import numpy as np
 import pytest
 import torch
+from machine import DEPTHMASTER, TWO_PROCESSES
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.data import default_collate
@@ -24,7 +24,6 @@ from depthmaster.training.samples import prepare
 from depthmaster.training.start import starting_network
 
 FRAMES = bundled("configs") / "smoke-frames"
-DEPTHMASTER = [sys.executable, "-m", "depthmaster"]
 
 
 @pytest.fixture(scope="module")
@@ -118,9 +117,8 @@ def test_accumulation_and_recomputation_give_the_same_update(run, unbroken):
 @pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
 def test_two_processes_train_as_one(settings, unbroken, tmp_path, strategy):
     """Were they to see the same samples, half of each batch would be lost and the result would differ."""
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", *DEPTHMASTER[1:]]
     subprocess.run(
-        [*torchrun, "train", "smoke", *settings, f"output={tmp_path}", f"trainer.strategy={strategy}"], check=True
+        [*TWO_PROCESSES, "train", "smoke", *settings, f"output={tmp_path}", f"trainer.strategy={strategy}"], check=True
     )
     assert_same_function(tmp_path / "final", unbroken / "final", 2e-3)
 

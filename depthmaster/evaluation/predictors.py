@@ -1,7 +1,7 @@
 """Where the maps to score come from: one of our models, or another system's files."""
 
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
@@ -59,20 +59,13 @@ class ModelPredictor:
         return self.resolution
 
     def predict(self, dataset: Dataset, frames: list[Frame], ahead: int) -> Iterator[Predicted]:
-        def load(frame: Frame) -> tuple["Prepared", np.ndarray]:
+        def load(frame: Frame) -> tuple[np.ndarray, "Prepared"]:
             rgb, truth_metres = dataset.read(frame)
-            return self.estimator.prepare(rgb, self._resolution(dataset)), truth_metres
+            return truth_metres, self.estimator.prepare(rgb, self._resolution(dataset))
 
-        waiting: deque[np.ndarray] = deque()
-
-        def pictures() -> Iterator["Prepared"]:
-            for picture, truth_metres in prefetch(load, frames, ahead):
-                waiting.append(truth_metres)
-                yield picture
-
-        batch_size = self.batch_size or (1 if ahead == 1 else None)
-        for prediction in self.estimator.run(pictures(), batch_size, stretch=dataset.resolution is not None):
-            yield Predicted(prediction.values, prediction.to_metres() if self.is_metric else None, waiting.popleft())
+        batch_size, stretch = self.batch_size or (1 if ahead == 1 else None), dataset.resolution is not None
+        for truth_metres, prediction in self.estimator.run_tagged(prefetch(load, frames, ahead), batch_size, stretch):
+            yield Predicted(prediction.values, prediction.to_metres() if self.is_metric else None, truth_metres)
 
     def describe(self, dataset: Dataset) -> dict[str, Any]:
         resolution = self._resolution(dataset)

@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout2d, interpolate
 
 from depthmaster.errors import DepthMasterError, blame
-from depthmaster.model.config import BackboneConfig
+from depthmaster.model.config import DINOV2_SMALL, BackboneConfig
 from depthmaster.model.sources import Source
 from depthmaster.model.weights import assign_weights, read_weights
 
-DINOV2_SMALL = "vit_small_patch14_dinov2.lvd142m"
 DINOV2_SMALL_REVISION = "4610ca143709d58a633b6397a74412c2c3842454"
 DINOV2_SMALL_VARIABLE = "DEPTHMASTER_BACKBONE"
 TOKEN_STRIDE = 16  # picture pixels per token, whatever the model's patch size

@@ -6,13 +6,14 @@ from typing import Any
 from depthmaster.encodings import DepthEncoding
 
 MAX_RESOLUTION = 4096
+DINOV2_SMALL = "vit_small_patch14_dinov2.lvd142m"
 
 
 @dataclass
 class BackboneConfig:
     """A frozen timm model: its name, and for the encoder slot the blocks whose tokens feed the U-Net."""
 
-    name: str = "vit_small_patch14_dinov2.lvd142m"
+    name: str = DINOV2_SMALL
     blocks: list[int] = field(default_factory=lambda: [-1])
 
 

@@ -1,6 +1,5 @@
 """Runs the jobs, reading and writing on threads while the network works."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -84,7 +83,6 @@ def predict_files(
     }
     outputs = Outputs(formats, about, {job.source.resolve() for job in jobs})
     failures: dict[Path, DepthMasterError] = {}
-    waiting: deque[_Frame] = deque()
 
     @contextmanager
     def noting_failure(source: Path) -> Iterator[None]:
@@ -110,14 +108,8 @@ def predict_files(
             return frame, estimator.prepare(frame.picture, resolution)
         return None
 
-    def pictures() -> Iterator[Prepared]:
-        for frame, picture in filter(None, prefetch(read, frames())):
-            waiting.append(frame)
-            yield picture
-
     def predictions() -> Iterator[tuple[_Frame, Prediction]]:
-        for prediction in estimator.run(pictures(), batch_size):
-            frame = waiting.popleft()
+        for frame, prediction in estimator.run_tagged(filter(None, prefetch(read, frames())), batch_size):
             yield frame, _steadied(frame, prediction)
 
     def write(done: tuple[_Frame, Prediction]) -> None:

@@ -1,6 +1,5 @@
 """`depthmaster annotate`: resumable, and shared among processes by episode."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -17,7 +16,7 @@ from depthmaster.files import digest, exclusive, hold_settings, read_json, remov
 from depthmaster.parallel import Team
 from depthmaster.prefetch import prefetch
 from depthmaster.robot.anchoring import Anchoring, Depth
-from depthmaster.robot.episodes import Episode, Reader, ReadOptions, Shot
+from depthmaster.robot.episodes import Episode, Reader, ReadOptions, Shot, View
 from depthmaster.robot.readers import read_episode
 from depthmaster.robot.report import save_preview, write_report
 from depthmaster.robot.storing import Store
@@ -48,19 +47,14 @@ def episode_depth(
     episode: Episode, estimator: DepthEstimator, anchoring: Anchoring, resolution: int | None
 ) -> Iterator[Depth]:
     """Each shot's depth, in order. Reading runs ahead on a thread."""
-    shots, waiting = episode.shots(), deque[Shot]()
+    shots = episode.shots()
 
     def read(_: int) -> tuple[Shot, Prepared]:
         shot = next(shots)
         return shot, estimator.prepare(shot.rgb, resolution)
 
-    def pictures() -> Iterator[Prepared]:
-        for shot, picture in prefetch(read, range(episode.frames), ahead=8, threads=1):
-            waiting.append(shot)
-            yield picture
-
-    for prediction in estimator.run(pictures()):
-        yield anchoring(waiting.popleft(), prediction)
+    for shot, prediction in estimator.run_tagged(prefetch(read, range(episode.frames), ahead=8, threads=1)):
+        yield anchoring(shot, prediction)
     anchoring.check()
 
 
@@ -110,11 +104,11 @@ class Annotator:
             "cameras": reading.cameras and str(reading.cameras.resolve()),
         }
 
-    def _stream(self, episode: Episode, name: str, anchor: str) -> Stream:
-        view = next(view for view in episode.views if view.name == name)
-        if anchor == "none" and self.writing.encoding not in (None, "x-wam", "cosmos-transfer"):
+    def _stream(self, episode: Episode, view: View, anchor: str) -> Stream:
+        preset = self.writing.encoding
+        if anchor == "none" and preset and DepthEncoding.preset(preset).is_metric:
             raise DepthMasterError(
-                f"{name} has nothing to take metres from, and {self.writing.encoding} stores metres. Give it a sensor, "
+                f"{view.name} has nothing to take metres from, and {preset} stores metres. Give it a sensor, "
                 "points, poses (--cameras) or a metric model; or leave out --encoding to get relative depth."
             )
         about = self.provenance | {"anchor": anchor, "source": self.reader.root.resolve().name}
@@ -133,7 +127,8 @@ class Annotator:
         anchoring = Anchoring(episode, self.estimator.encoding.is_metric, self.estimator.device)
         with ExitStack() as stack:
             stores = {
-                name: Store(self.writer, self._stream(episode, name, a), stack) for name, a in anchoring.anchors.items()
+                view.name: Store(self.writer, self._stream(episode, view, anchoring.anchors[view.name]), stack)
+                for view in episode.views
             }
 
             def store(depth: Depth) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from depthmaster.robot.writers.base import MEASURED, PREDICTED, UNKNOWN, Append, Stream, Writer
 
-_MASK_MEANING = f"{MEASURED} measured, {PREDICTED} predicted, {UNKNOWN} unknown"
+_MASK_CODES = {"measured": MEASURED, "predicted": PREDICTED, "unknown": UNKNOWN}
 
 
 class Store:
@@ -24,8 +24,9 @@ class Store:
         if not stream.encoding.is_metric:
             self._spool = stack.enter_context(tempfile.TemporaryFile(dir=writer.output))  # noqa: SIM115
         self._low, self._high = np.inf, -np.inf
-        self._mask_counts, self._code_counts = np.zeros(256, np.int64), np.zeros(2**stream.encoding.bits, np.int64)
-        self._clipped, self._size = 0, (0, 0)
+        self._pixels, self._size = dict.fromkeys([*_MASK_CODES, "clipped"], 0), (0, 0)
+        bits = stream.encoding.bits  # only LeRobot's statistics need the counts, and it holds up to 12 bits
+        self._code_counts = np.zeros(2**bits if bits <= 12 else 0, np.int64)
 
     def add(self, values: np.ndarray, measured: np.ndarray) -> None:
         """Upright HxW metres (0 where unknown), or relative values."""
@@ -43,7 +44,7 @@ class Store:
         return {
             "meaning": encoding.describe(),
             "encoding": asdict(encoding),
-            "mask": _MASK_MEANING,
+            "mask": ", ".join(f"{code} {name}" for name, code in _MASK_CODES.items()),
             **self._stream.about,
         }
 
@@ -53,14 +54,16 @@ class Store:
             self._append = self._stack.enter_context(self._writer.open(stream._replace(about=self._about())))
         if stream.is_metric:
             codes = stream.encoding.quantize(values)
-            self._clipped += stream.encoding.count_clipped(values)
+            self._pixels["clipped"] += stream.encoding.count_clipped(values)
         else:
             top = 2**stream.encoding.bits - 1
             codes = np.round(top * (values - self._low) / max(self._high - self._low, 1e-9)).astype(
                 np.min_scalar_type(top)
             )
-        self._mask_counts += np.bincount(mask.ravel(), minlength=256)
-        self._code_counts += np.bincount(codes.ravel(), minlength=len(self._code_counts))
+        for name, code in _MASK_CODES.items():
+            self._pixels[name] += int(np.count_nonzero(mask == code))
+        if self._code_counts.size:
+            self._code_counts += np.bincount(codes.ravel(), minlength=len(self._code_counts))
         self._size = codes.shape
         self._append(stream.view.upright(codes), stream.view.upright(mask))
 
@@ -74,19 +77,12 @@ class Store:
             self._spool.seek(0)
             for _ in stream.view.seconds:
                 self._write(np.load(self._spool), np.load(self._spool))
-        counts = dict(
-            zip(
-                ("measured", "predicted", "unknown"),
-                self._mask_counts[[MEASURED, PREDICTED, UNKNOWN]].tolist(),
-                strict=True,
-            )
-        )
         return {
             "key": stream.key,
             **self._about(),
             "frames": len(stream.view.seconds),
             "size": self._size,
-            "pixels": counts | {"clipped": self._clipped},
+            "pixels": self._pixels,
             "files": [path.relative_to(self._writer.output).as_posix() for path in self._writer.paths(stream)],
-            "code_counts": " ".join(map(str, self._code_counts)) if stream.encoding.bits <= 12 else "",
+            "code_counts": " ".join(map(str, self._code_counts)),
         }

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import cast
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.nn.functional import l1_loss, mse_loss
@@ -15,12 +15,12 @@ from tqdm import tqdm
 from depthmaster.errors import DepthMasterError
 from depthmaster.estimator import DepthEstimator
 from depthmaster.files import atomic, exclusive
-from depthmaster.hardware import has_fast_bf16, pick_device
+from depthmaster.hardware import pick_device
 from depthmaster.model.light import WEIGHTS, LightAutoencoder
 from depthmaster.model.weights import write_weights
 from depthmaster.training.losses import gradient_loss
 from depthmaster.training.optimisers import OptimiserConfig
-from depthmaster.training.run import quieten_lightning
+from depthmaster.training.trainers import quiet_trainer, training_dtype
 
 LATENT_NOISE = 0.03  # a U-Net's latents are never exactly the encoder's
 
@@ -59,16 +59,8 @@ def distil(
     order = tqdm(RandomSampler(pairs, num_samples=steps * batch_size), "Distilling", unit="map", disable=None)
     loader = DataLoader(dataset, batch_size, sampler=order)
     optimiser = OptimiserConfig(steps, learning_rate, "muon", 0.01, min(50, steps // 10), "linear")
-    quieten_lightning()
-    trainer = Trainer(
-        devices=1,
-        precision="bf16-mixed" if has_fast_bf16(pick_device()) else "32-true",
-        max_epochs=1,
-        logger=False,
-        enable_checkpointing=False,
-        enable_model_summary=False,
-        enable_progress_bar=False,
-    )
+    device = pick_device()
+    trainer = quiet_trainer(device, training_dtype("auto", device), devices=1, max_epochs=1, logger=False)
     trainer.fit(_Distillation(autoencoder, optimiser).to(memory_format=torch.channels_last), loader)
     with atomic(output / WEIGHTS) as draft:
         write_weights(autoencoder.state_dict(), draft, torch.float16)

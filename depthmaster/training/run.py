@@ -1,11 +1,9 @@
 """Runs a recipe's stages in order, from wherever an earlier run stopped."""
 
 import gc
-import logging
 import math
 import os
 import shutil
-import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -13,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningDataModule, Trainer
+from lightning.pytorch import LightningDataModule
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy, Strategy
 from lightning.pytorch.utilities import rank_zero_only
@@ -23,7 +21,7 @@ from torch.utils.data import DataLoader
 from depthmaster.data.dataset import Dataset
 from depthmaster.errors import DepthMasterError
 from depthmaster.files import atomic, digest, exclusive, hold_settings, remove_drafts, write_text
-from depthmaster.hardware import DTYPES, has_fast_bf16, keep_freed_memory, pick_device
+from depthmaster.hardware import keep_freed_memory, pick_device
 from depthmaster.model.loading import load_network
 from depthmaster.model.network import DepthNetwork
 from depthmaster.parallel import launched_layout
@@ -34,6 +32,7 @@ from depthmaster.training.module import DepthModule
 from depthmaster.training.samples import Samples, open_source
 from depthmaster.training.sampling import Draw, deal, micro_batches, split_batch
 from depthmaster.training.start import starting_network
+from depthmaster.training.trainers import quiet_trainer, training_dtype
 
 
 class _Feed(LightningDataModule):
@@ -80,25 +79,22 @@ def _train_stage(
     stage, output, device = config.stages[name], Path(config.output), pick_device(config.trainer.device)
     devices, nodes = _layout(config.trainer)
     micro, accumulation = split_batch(stage.batch_size, stage.micro_batch_size, devices * nodes)
-    in_bf16 = config.trainer.precision == "bf16" or (config.trainer.precision == "auto" and has_fast_bf16(device))
+    dtype = training_dtype(config.trainer.precision, device)
     torch.manual_seed(config.seed + int(name[-1]))
-    module = DepthModule(network, config, stage, DTYPES["bf16" if in_bf16 else "fp32"])
+    module = DepthModule(network, config, stage, dtype)
     keep_freed_memory(device)
-    trainer = Trainer(
-        accelerator=device.type,
+    trainer = quiet_trainer(
+        device,
+        dtype,
         devices=devices,
         num_nodes=nodes,
         strategy=_strategy(config.trainer, devices * nodes),
-        precision="bf16-mixed" if in_bf16 else "32-true",
         max_steps=stage.steps,
         accumulate_grad_batches=accumulation,
         logger=TensorBoardLogger(output / "logs", name="", version=name, default_hp_metric=False),
         callbacks=[Housekeeping(output / name, config.trainer, validation)],
         plugins=[ResumeIO()],
         use_distributed_sampler=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
     )
     resume = output / name / RESUME_FILE
     feed = _Feed(samples, config, name, micro)
@@ -111,9 +107,9 @@ def _train_stage(
     trainer.strategy.barrier()
 
 
-def _claim(output: Path, config: TrainConfig, samples: Samples) -> None:
+def _claim(output: Path, config: TrainConfig, datasets: list[Dataset]) -> None:
     """Refuse a folder that holds checkpoints made with other settings or data."""
-    settings: dict[str, Any] = asdict(config) | {"frames": digest([dataset.frames for dataset in samples.datasets])}
+    settings: dict[str, Any] = asdict(config) | {"frames": digest([dataset.frames for dataset in datasets])}
     for name in ("stage1", "stage2"):
         del settings[name]["micro_batch_size"]
     del settings["trainer"], settings["output"], settings["validation"]
@@ -127,14 +123,8 @@ def _claim(output: Path, config: TrainConfig, samples: Samples) -> None:
     remove_drafts(output, "stage?")
 
 
-def quieten_lightning() -> None:
-    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", module="lightning")  # advice on loaders, which does not apply to ours
-
-
 def train(config: TrainConfig) -> Path:
     """Train, or go on training, and return the folder of the final checkpoint."""
-    quieten_lightning()
     config.output = os.path.expanduser(config.output)  # noqa: PTH111
     output, is_first = Path(config.output), rank_zero_only.rank == 0  # type: ignore[attr-defined]
     sources = [source for source in config.data.values() if source.weight]
@@ -143,17 +133,15 @@ def train(config: TrainConfig) -> Path:
     for stage in config.stages.values():  # now, not when stage 1 has run for a day
         split_batch(stage.batch_size, stage.micro_batch_size, math.prod(_layout(config.trainer)))
     with exclusive(output) if is_first else nullcontext():
+        if is_first:
+            _claim(output, config, datasets)
         previous = None
         for name in config.stages:
-            finished = (output / name / "finished").exists()
-            if previous is None or not finished:
+            if not (output / name / "finished").exists():
                 torch.manual_seed(config.seed)
                 network = load_network(previous) if previous else starting_network(config)
                 samples = Samples(sources, datasets, network.config, Cache(config.trainer.cache))
-                if is_first and previous is None:
-                    _claim(output, config, samples)
-                if not finished:
-                    _train_stage(network, config, name, samples, validation)
+                _train_stage(network, config, name, samples, validation)
                 del network
                 gc.collect()  # the trainer's cycles hold the optimiser's state
             previous = output / name / "last"

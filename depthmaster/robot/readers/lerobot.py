@@ -17,6 +17,7 @@ from depthmaster.robot.episodes import UNKNOWN_UNIT, Episode, Frames, Unit, View
 from depthmaster.video import read_video
 
 PREFIX = "observation.images."
+_VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 
 
 def parquet() -> Any:
@@ -56,6 +57,7 @@ class LeRobotReader:
             if version not in ("v2.0", "v2.1", "v3.0"):
                 raise DepthMasterError(f"{root} is LeRobot {version}; v2.1 and v3.0 can be read")
             self.is_v3 = version == "v3.0"
+            self.info["video_path"] = self.info.get("video_path") or _VIDEO_PATH  # a set of images gains videos too
             visual = {key: f for key, f in self.info["features"].items() if f["dtype"] in ("video", "image")}
             depths = {key for key, feature in visual.items() if _is_flagged_depth(feature) or "depth" in key}
             self.cameras = {key.removeprefix(PREFIX): key for key in visual if key not in depths}

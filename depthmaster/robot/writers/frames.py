@@ -28,8 +28,8 @@ class PngWriter(Writer):
             mask_draft.mkdir()
 
             def append(codes: np.ndarray, mask: np.ndarray) -> None:
-                name, is_grey = f"{next(names)}.png", self.three_channels and codes.itemsize == 1
-                save_png(np.dstack([codes] * 3) if is_grey else codes, depth_draft / name)
+                name = f"{next(names)}.png"
+                save_png(np.dstack([codes] * 3) if self.channels(stream) == 3 else codes, depth_draft / name)
                 save_png(mask, mask_draft / name)
 
             yield append
@@ -53,7 +53,7 @@ class VideoWriter(PngWriter):
     @contextmanager
     def open(self, stream: Stream) -> Iterator[Append]:
         depth, mask, about = self.paths(stream)
-        pixel_format = "gray16le" if stream.encoding.bits > 8 else "rgb24" if self.three_channels else "gray"
+        pixel_format = "gray16le" if stream.encoding.bits > 8 else "rgb24" if self.channels(stream) == 3 else "gray"
         with video_pair(depth, mask, stream.view.fps, pixel_format) as append:
             yield append
         write_json(about, stream.about)

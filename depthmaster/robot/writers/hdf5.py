@@ -46,9 +46,9 @@ class Hdf5Writer(Writer):
         with atomic(self.paths(stream)[0]) as draft, open_hdf5(draft, "w") as part:
 
             def append(codes: np.ndarray, mask: np.ndarray) -> None:
-                number, channels = next(frames), 3 if self.three_channels and codes.itemsize == 1 else 1
+                number = next(frames)
                 for key, frame in (
-                    (stream.key, np.dstack([codes] * channels)),
+                    (stream.key, np.dstack([codes] * self.channels(stream))),
                     (f"{stream.view.name}_mask", mask[..., None]),
                 ):
                     if number == 0:

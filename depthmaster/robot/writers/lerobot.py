@@ -19,8 +19,6 @@ from depthmaster.robot.readers.lerobot import LeRobotReader, parquet
 from depthmaster.robot.writers.base import NOTES, Append, Record, Stream, Writer, record_file
 from depthmaster.robot.writers.frames import video_pair
 
-_VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
-
 
 def _feature(view: dict[str, Any], fps: int) -> dict[str, Any]:
     """12-bit codes are LeRobot's depth. 8-bit ones are grey colour video to it."""
@@ -61,8 +59,6 @@ class LeRobotWriter(Writer):
     def check(self, encoding: DepthEncoding) -> None:
         if not isinstance(self.reader, LeRobotReader):
             raise DepthMasterError("--format lerobot needs a LeRobot input, which has the actions and tasks")
-        if not self.reader.info.get("video_path"):
-            self.reader.info["video_path"] = _VIDEO_PATH
         is_its_own = encoding.bits == 12 and encoding.near_metres == 0 and encoding.rounding == "nearest"
         if encoding.bits > 8 and not is_its_own:
             raise DepthMasterError(
