@@ -75,6 +75,8 @@ def predict(
         check_choice("format", name, ENDINGS)
     if (intrinsics or measured) and "ply" not in names:
         raise DepthMasterError("--intrinsics and --measured are for --format ply; for maps in metres, use annotate")
+    if depth_scale is not None and not measured:
+        raise DepthMasterError("--depth-scale is the unit of --measured")
     jobs = plan(inputs, output)
     from depthmaster.estimator import DepthEstimator
     from depthmaster.predicting.run import Camera, predict_files
@@ -237,6 +239,7 @@ def distil(
     resolution: Resolution = None,
 ) -> None:
     """Adapt the light decoder of --fast to your own model and pictures."""
+    from depthmaster.data.dataset import evenly
     from depthmaster.images import is_picture_file
     from depthmaster.predicting.jobs import plan
 
@@ -245,7 +248,7 @@ def distil(
     from depthmaster.model.fast import DECODER_VARIABLE
     from depthmaster.training.distillation import distil_decoder
 
-    chosen = files[:: -(-len(files) // pictures) or 1]
+    chosen = evenly(files, pictures)
     before, after = distil_decoder(DepthEstimator.from_pretrained(model), chosen, output, steps, resolution)
     print(f"Mean difference from the VAE on held-out pictures: {before:.4f} before, {after:.4f} after")
     print(f"For --fast to use it, set {DECODER_VARIABLE}={output}")

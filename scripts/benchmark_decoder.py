@@ -10,6 +10,7 @@ from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
 from torch.utils.flop_counter import FlopCounterMode
 
 from depthmaster.data.catalogue import open_dataset
+from depthmaster.data.dataset import evenly
 from depthmaster.encodings import DepthEncoding
 from depthmaster.fitting import align
 from depthmaster.hardware import DTYPES, pick_device, pick_precision
@@ -26,7 +27,7 @@ def main(root: Path, frames: int = 12) -> None:
     encoder = place(VaeEncoder(vae), device, dtype)
     decoders = {"VAE": VaeDecoder(vae), "light": LightAutoencoder.load().decoder}
     figures = defaultdict(list)
-    for frame in dataset.frames[:: len(dataset.frames) // frames][:frames]:
+    for frame in evenly(dataset.frames, frames):
         whole, truth = dataset.truth(frame, windowed=False), dataset.truth(frame)
         encoding, valid = DepthEncoding().ranged_to(whole), truth > 0
         target = torch.tensor(2 * np.nan_to_num(encoding.encode(whole)) - 1)[None, None]

@@ -199,3 +199,20 @@ def test_predict_writes_a_coloured_point_cloud(command, tmp_path):
     assert b"element vertex 4096" in header
     np.testing.assert_allclose(vertices["xyz"][63], [31.5 / 120, -31.5 / 120, 0.5], atol=1e-6)
     np.testing.assert_array_equal(vertices["rgb"].reshape(64, 64, 3), data.FILMS["wrist"][0][0])
+
+
+@pytest.mark.parametrize(
+    ("pictures", "options", "message"),
+    [
+        ("wrist/rgb", ["wrist/depth/8.png"], "one picture's depth"),
+        (".", ["wrist/depth"], "would share a file"),
+        ("wrist/rgb", ["nowhere"], "does not exist"),
+        ("wrist/rgb", ["wrist/depth", "--depth-scale", "0"], "must be a positive number"),
+    ],
+)
+def test_a_cloud_never_takes_metres_that_are_not_its_own(command, tmp_path, monkeypatch, pictures, options, message):
+    monkeypatch.chdir(data.folders(tmp_path / "set") / "ep0")
+    (tmp_path / "K.txt").write_text("60 60 32 32")
+    arguments = ["predict", pictures, "-o", tmp_path / "out", "--format", "ply", "--intrinsics", tmp_path / "K.txt"]
+    assert message in command(*arguments, "--measured", *options, expect=1)
+    assert not (tmp_path / "out").exists()

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from machine import DEPTHMASTER, needs_cuda
+from machine import DEPTHMASTER, needs_bf16, needs_cuda
 from safetensors.torch import load_file, save_file
 
 from depthmaster import DepthEstimator, DepthMasterError
@@ -29,7 +29,11 @@ def errors(estimator, size, cases=CASES):
 @pytest.mark.parametrize("size", ["small", "full"])
 @pytest.mark.parametrize(
     ("device", "precision"),
-    [("cpu", "fp32"), ("cpu", "bf16"), *(pytest.param("cuda", p, marks=needs_cuda) for p in ("fp32", "bf16", "fp16"))],
+    [
+        ("cpu", "fp32"),
+        pytest.param("cpu", "bf16", marks=needs_bf16),
+        *(pytest.param("cuda", p, marks=needs_cuda) for p in ("fp32", "bf16", "fp16")),
+    ],
 )
 def test_outputs_match_the_authors(standin, size, device, precision):
     folder = standin if size == "small" else os.environ.get("DEPTHMASTER_FULL_STANDIN")

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from machine import needs_cuda
+from machine import needs_bf16, needs_cuda
 from PIL import Image
 
 from depthmaster import DepthEstimator, DepthMasterError
@@ -64,6 +64,7 @@ def test_odd_sizes_do_not_shift_pixels(resolution):
     assert centre == pytest.approx([74.5, 187], abs=0.1)
 
 
+@needs_bf16
 def test_bf16_stays_close_and_smooth(compact):
     values = DepthEstimator.from_pretrained(device="cpu", precision="bf16").predict(COFFEE).values
     assert abs(values - compact.predict(COFFEE).values).mean() < 0.01

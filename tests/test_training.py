@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 import torch
-from machine import DEPTHMASTER, TWO_PROCESSES
+from machine import DEPTHMASTER, TWO_PROCESSES, needs_bf16
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.data import default_collate
@@ -104,6 +104,15 @@ def test_a_finished_run_is_kept_and_other_settings_are_refused(settings, unbroke
     assert (unbroken / "final/model.safetensors").stat().st_mtime_ns == before
 
 
+def test_a_recipe_kept_in_the_output_folder_is_left_alone(settings, tmp_path):
+    own = {tmp_path / "config.yaml": "extends: smoke  # mine\n", tmp_path / "settings.json": "{}"}
+    for file, text in own.items():
+        file.write_text(text)
+    short = ["stage1.steps=1", "stage2.steps=0", f"output={tmp_path}"]
+    train(load_config(str(tmp_path / "config.yaml"), [*settings, *short]))
+    assert {file: file.read_text() for file in own} == own
+
+
 def test_accumulation_and_recomputation_give_the_same_update(run, unbroken):
     final = run(
         "stage1.micro_batch_size=1",
@@ -132,7 +141,7 @@ def test_stage_2_begins_where_stage_1_ended(settings, unbroken):
     assert torch.equal(network(image), before)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.bfloat16, marks=needs_bf16)])
 @pytest.mark.parametrize("metres", [0, 2], ids=["no valid pixel", "flat wall"])
 @pytest.mark.parametrize("stage", ["stage1", "stage2"])
 def test_a_constant_picture_keeps_everything_finite(settings, unbroken, stage, metres, dtype):
@@ -164,7 +173,7 @@ def test_a_non_finite_loss_never_reaches_the_weights(run, tmp_path, monkeypatch)
     # Step 0 has a learning rate of 0 and step 1 is skipped, so nothing may have moved.
     final = run("stage1.steps=2", "stage2.steps=0")
     torch.manual_seed(2024)
-    start = starting_network(load_config(str(final.parent / "config.yaml")))
+    start = starting_network(load_config(str(final.parent / "recipe-as-run.yaml")))
     torch.testing.assert_close(weights(final), dict(start.state_dict()), atol=0, rtol=0)
     poisoned.update(range(99))
     with pytest.raises(DepthMasterError, match="not finite for 10 steps"):

@@ -4,13 +4,16 @@ import hashlib
 import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from depthmaster.data.roots import Root
+from depthmaster.encodings import check_depth_scale
 from depthmaster.errors import DepthMasterError, blame
 from depthmaster.images import is_picture_file
+
+Item = TypeVar("Item")
 
 
 class Frame(NamedTuple):
@@ -18,6 +21,12 @@ class Frame(NamedTuple):
 
     rgb: str
     depth: str
+
+
+def evenly(items: list[Item], most: int | None) -> list[Item]:
+    """Up to `most` of the items, evenly spaced."""
+    count = min(most or len(items), len(items))
+    return [items[index * len(items) // count] for index in range(count)]
 
 
 def without_suffix(name: str) -> str:
@@ -52,8 +61,7 @@ class Dataset:
         """`split` lists the frames. Without one, they are those of `partition` (train, val or test) in the layout."""
         if not root.exists():
             raise DepthMasterError(f"{root} does not exist.{self._how_to_get()}")
-        if depth_scale is not None and not 0 < depth_scale < np.inf:
-            raise DepthMasterError(f"the depth scale must be a positive number, not {depth_scale}")
+        check_depth_scale(depth_scale)
         self.root = Root(root / self.archive if (root / self.archive).is_file() else root)
         self.depth_scale, self.partition = depth_scale, partition
         names = self.root.names()

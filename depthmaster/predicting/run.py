@@ -12,6 +12,7 @@ from tqdm import tqdm
 from depthmaster import __version__
 from depthmaster.data.dataset import to_metres
 from depthmaster.data.roots import Root
+from depthmaster.encodings import check_depth_scale
 from depthmaster.errors import DepthMasterError, blame
 from depthmaster.estimator import DepthEstimator, Prepared
 from depthmaster.images import read_rgb
@@ -30,6 +31,25 @@ class Camera:
     intrinsics: np.ndarray
     measured: Path | None  # a depth file, or a folder of them named like the pictures
     depth_scale: float | None
+
+    def check(self, jobs: list[Job]) -> None:
+        """Refuse if two pictures would take their metres from one depth file."""
+        check_depth_scale(self.depth_scale)
+        if self.measured is None:
+            return
+        if not self.measured.exists():
+            raise DepthMasterError(f"{self.measured} does not exist")
+        has_video = any(is_video_file(job.source) for job in jobs)
+        if self.measured.is_file() and (has_video or len(jobs) > 1):
+            raise DepthMasterError(
+                f"{self.measured} is one picture's depth; give --measured a folder with one for each"
+            )
+        if has_video and len(jobs) > 1:
+            raise DepthMasterError("with --measured, give a video by itself: its depth files are named by frame number")
+        owners: dict[str, Path] = {}
+        for source, _ in jobs:
+            if (twin := owners.setdefault(source.stem, source)) != source:
+                raise DepthMasterError(f"{twin} and {source} would share a file in {self.measured}; run them apart")
 
     def cloud(self, stem: str, rgb: np.ndarray, prediction: Prediction) -> Cloud:
         if self.measured is None:
@@ -72,6 +92,8 @@ def predict_files(
     """Returns an error for each file that could not be done."""
     if "ply" in formats and not (camera and (camera.measured or estimator.encoding.is_metric)):
         raise DepthMasterError("ply needs --intrinsics, and metres: --measured, or a model trained on a fixed range")
+    if camera:
+        camera.check(jobs)
     about: dict[str, object] = {
         "generator": f"depthmaster {__version__}",
         "model": estimator.name,

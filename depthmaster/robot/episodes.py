@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from depthmaster.encodings import is_measured
+from depthmaster.encodings import check_depth_scale, is_measured
 from depthmaster.errors import DepthMasterError
 
 Frames = Callable[[], Iterator[np.ndarray]]
@@ -23,8 +23,7 @@ class Unit(NamedTuple):
 
     @classmethod
     def scaled(cls, units_per_metre: float) -> "Unit":
-        if not 0 < units_per_metre < np.inf:
-            raise DepthMasterError(f"the depth scale must be a positive number, not {units_per_metre}")
+        check_depth_scale(units_per_metre)
         name = {1.0: "metres", 1000.0: "millimetres"}.get(units_per_metre, f"1/{units_per_metre:g} m")
         return cls(name, lambda stored: np.divide(stored, units_per_metre, dtype=np.float32))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from depthmaster.data.dataset import evenly
 from depthmaster.encodings import PRESETS, DepthEncoding
 from depthmaster.errors import DepthMasterError
 from depthmaster.presenting import Table
@@ -73,7 +74,7 @@ def levels_and_step(encoding: DepthEncoding, near: float, middle: float, far: fl
 
 def inspect(reader: Reader, options: ReadOptions) -> tuple[dict[str, object], list[Table], list[DepthMasterError]]:
     """Facts, tables, and an error for each episode that could not be read."""
-    names = reader.names[:: -(-len(reader.names) // EPISODES_READ)]
+    names = evenly(reader.names, EPISODES_READ)
     surveys: dict[str, _Survey] = defaultdict(_Survey)
     failures, notes, episodes = [], dict.fromkeys(reader.notes), [["Episode", "Frames", "Views"]]
     for name in names:

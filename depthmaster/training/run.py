@@ -113,13 +113,13 @@ def _claim(output: Path, config: TrainConfig, datasets: list[Dataset]) -> None:
     for name in ("stage1", "stage2"):
         del settings[name]["micro_batch_size"]
     del settings["trainer"], settings["output"], settings["validation"]
-    record = output / "settings.json"
+    record = output / "settings-as-run.json"
     if not (output / "final").exists() and not any(output.glob("stage?/[!.]*")):
         record.unlink(missing_ok=True)
     elif not record.exists():
         raise DepthMasterError(f"{output} holds checkpoints of something else; choose another output folder")
     hold_settings(record, settings)
-    write_text(output / "config.yaml", OmegaConf.to_yaml(OmegaConf.structured(config)))
+    write_text(output / "recipe-as-run.yaml", OmegaConf.to_yaml(OmegaConf.structured(config)))
     remove_drafts(output, "stage?")
 
 

@@ -9,7 +9,7 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter
 from torch.utils.data import default_collate
 
 from depthmaster.data.catalogue import open_dataset
-from depthmaster.data.dataset import Dataset, Frame
+from depthmaster.data.dataset import Dataset, Frame, evenly
 from depthmaster.encodings import DepthEncoding
 from depthmaster.errors import DepthMasterError
 from depthmaster.images import resize_nearest, resize_rgb
@@ -25,16 +25,11 @@ Batch = dict[str, Any]
 FRAMES_READ_IN_ADVANCE = 200
 
 
-def _evenly(frames: list[Frame], most: int | None) -> list[Frame]:
-    count = min(most or len(frames), len(frames))
-    return [frames[index * len(frames) // count] for index in range(count)]
-
-
 def open_source(source: SourceConfig, partition: str) -> Dataset:
     """A data set whose files all exist, and a spread of whose frames can be read and have depth."""
     dataset = open_dataset(source.kind, str(source.root), source.split, source.depth_scale, partition)
-    dataset.frames = _evenly(dataset.frames, source.limit)
-    read = prefetch(partial(dataset.read, windowed=False), _evenly(dataset.frames, FRAMES_READ_IN_ADVANCE))
+    dataset.frames = evenly(dataset.frames, source.limit)
+    read = prefetch(partial(dataset.read, windowed=False), evenly(dataset.frames, FRAMES_READ_IN_ADVANCE))
     if not sum(metres.any() for _, metres in read):
         raise DepthMasterError(f"{source.root} has no valid depth. Is depth_scale right?")
     return dataset
