@@ -1,5 +1,6 @@
 """The one exception that users are meant to read."""
 
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
@@ -23,7 +24,7 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        advice = f"in the depthmaster checkout, run: pip install '.[{extra}]'"
+        advice = f"in the depthmaster checkout, run: {sys.executable} -m pip install '.[{extra}]'"
         raise DepthMasterError(f"this needs the package {error.name}; {advice}") from error
 
 

@@ -1,7 +1,8 @@
-"""Writing outputs so that they appear whole or not at all, and finding the files that ship with the package."""
+"""Finding files, and writing outputs so that they appear whole or not at all."""
 
 import hashlib
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -20,6 +21,23 @@ def bundled(name: str) -> Path:
     return package / name if (package / name).is_dir() else package.parent / name
 
 
+def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with its files' names, sorted. Links are followed, and what is hidden is left out."""
+
+    def loops(folder: Path) -> bool:
+        return folder.is_symlink() and folder.resolve() in map(Path.resolve, folder.absolute().parents)
+
+    for parent, folders, files in os.walk(root, followlinks=True):
+        folders[:] = sorted(name for name in folders if name[0] != "." and not loops(Path(parent, name)))
+        yield Path(parent), sorted(name for name in files if name[0] != ".")
+
+
+def files_under(root: Path, suffixes: tuple[str, ...] = ("",)) -> Iterator[Path]:
+    """Those of `walk` that end in one of the lower-case `suffixes`. A file stands for itself."""
+    for folder, names in walk(root) if root.is_dir() else [(root.parent, [root.name])]:
+        yield from (folder / name for name in names if name.lower().endswith(suffixes))
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden name beside `path`. The file or folder made there replaces `path` if the block succeeds."""
@@ -33,11 +51,11 @@ def atomic(path: Path) -> Iterator[Path]:
                 path.rename(retired)
             draft.replace(path)
     finally:
-        _remove(draft)
-        _remove(retired)
+        remove(draft)
+        remove(retired)
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
     elif path.exists():
@@ -47,7 +65,7 @@ def _remove(path: Path) -> None:
 def remove_drafts(folder: Path, pattern: str = "**") -> None:
     """Clear what killed runs left of `atomic` blocks. Only for a folder that no other run is writing to."""
     for draft in list(folder.glob(f"{pattern}/.partial-*")):
-        _remove(draft)
+        remove(draft)
 
 
 @contextmanager

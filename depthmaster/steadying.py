@@ -39,7 +39,8 @@ class Steadier:
         return ~resize_nearest(changed, (shape[0], shape[1]))
 
     def _blend(self, values: np.ndarray, static: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        self._weight = self._weight * static * np.float32(1 - 1 / _MEMORY) + weight
+        fading = (weight > 0) * np.float32(1 / _MEMORY)  # only news displaces what is known
+        self._weight = self._weight * static * (1 - fading) + weight
         self._mean = self._mean + (values - self._mean) * weight / self._weight.clip(1e-6)
         return self._mean
 
@@ -57,7 +58,14 @@ class Steadier:
     def relative(self, rgb: np.ndarray, values: np.ndarray, moved: bool = False) -> np.ndarray:
         """HxW relative values, in the clip's scale and shift by its static background. They may leave [0, 1]."""
         static = self._static(rgb, values.shape, moved)
-        if static.mean() > 0.1 and values[static].std() > 1e-3:
-            now, before = values[static], self._mean[static]
-            values = (values - now.mean()) * (before.std() / now.std()) + before.mean()
-        return self._blend(values, static, np.ones_like(values))
+        if static.mean() <= 0.1 or values[static].std() <= 1e-3:
+            return self._blend(values, static, np.ones_like(values))
+        before = self._mean[static]
+
+        def matched(frame: np.ndarray) -> np.ndarray:
+            now = frame[static]
+            return (frame - now.mean()) * (before.std() / max(now.std(), 1e-9)) + before.mean()
+
+        # Averaging narrows the spread a little, which would flatten a long clip if it were not restored.
+        self._mean = matched(self._blend(matched(values), static, np.ones_like(values)))
+        return self._mean

@@ -142,7 +142,7 @@ def png(pixels):
     return buffer.getvalue()
 
 
-def bag(root, kind):
+def bag(root, kind, distractions=False):
     """The front camera is raw (padded BGR, big-endian depth), and the wrist compressed (32FC1 compressedDepth)."""
     root.mkdir(exist_ok=True)
     is_ros1 = kind == "ros1"
@@ -183,6 +183,10 @@ def bag(root, kind):
             region,
         )
         write("/front/depth/image", 1, "Image", 64, 64, "16UC1", 0, 128, bytes(8192))  # before any picture
+        if distractions:
+            for topic in ("/front/confidence/map", "/front/depth/confidence", "/front/ir/image"):
+                write(topic, 10**8, "Image", 64, 64, "16UC1", 0, 128, bytes([7]) * 8192)
+            write("/front/raw/image", 1, "Image", 64, 64, "bayer_rggb8", 0, 64, bytes(4096))
         for number in range(FRAMES):
             time = 10**8 * (number + 1)
             padded = np.pad(FILMS["front"][0][number, ..., ::-1].reshape(64, -1), ((0, 0), (0, 8)))

@@ -154,10 +154,52 @@ def test_a_rerun_does_only_what_is_missing_or_changed(annotate, tmp_path):
     assert "preset was pointworld, now log" in annotate(root, "--encoding", "log", expect=1)
 
 
+def test_depth_whose_input_has_gone_bad_does_not_stay(annotate, tmp_path):
+    annotate(root := data.folders(tmp_path / "set"))
+    (root / "ep0/wrist/rgb/10.png").write_bytes(b"junk")
+    annotate(root, expect=1)
+    assert not contents(tmp_path / "out/ep0")
+    assert not contents(tmp_path / "out", "report.*")
+
+
+def test_hdf5_never_mixes_units_under_one_key(annotate, tmp_path):
+    with h5py.File(source := data.robomimic(tmp_path / "set"), "a") as file:
+        file["data"].attrs["total"] = 8
+        file.copy("data/demo_0/obs", "data/demo_0/next_obs")
+        file.copy("data/demo_0", "data/demo_1")
+        file["data/demo_1/obs/broken_image"] = np.zeros((4, 2))
+    assert "episode demo_1: " in annotate(source, expect=1)
+    with h5py.File(tmp_path / "out/demos.hdf5") as file:
+        assert (list(file["data"]), file["data"].attrs["total"]) == (["demo_0"], 8)
+        now, ahead = file["data/demo_0/obs"], file["data/demo_0/next_obs"]
+        np.testing.assert_array_equal(ahead["wrist_depth"][:-1], now["wrist_depth"][1:])
+        assert not ahead["wrist_mask"][-1].any()
+        assert set(ahead) == set(now)
+
+
+@pytest.mark.parametrize(("build", "result"), [(data.robomimic, "out/demos.hdf5"), (data.lerobot, "out")])
+def test_our_predictions_never_come_back_as_measurements(annotate, command, tmp_path, build, result):
+    annotate(build(tmp_path / "set"))
+    assert "Annotate the original" in command("annotate", tmp_path / result, "-o", tmp_path / "again", expect=1)
+
+
+def test_lerobot_does_not_state_one_episodes_range_for_all(annotate, tmp_path):
+    root = data.lerobot(tmp_path / "set", "v2.1")
+    nearer = np.full((data.FRAMES, 64, 64), 300, np.uint16)
+    data.encode(root / "videos/observation.images.wrist_depth/episode_000000.mp4", nearer, "gray12le", "libx265")
+    annotate(root, "--encoding", "x-wam")
+    features = json.loads((tmp_path / "out/meta/info.json").read_text())["features"]
+    assert "each episode's range" in features["observation.images.wrist_depth"]["info"]["depthmaster.meaning"]
+
+
+def test_three_channels_are_refused_for_16_bits(annotate, tmp_path):
+    assert "needs an 8-bit --encoding" in annotate(data.folders(tmp_path / "set"), "--three-channels", expect=1)
+
+
 def test_the_output_must_be_a_folder_of_its_own(command, annotate, tmp_path):
     root = data.folders(tmp_path / "set")
     assert "inside each other" in command("annotate", root, "-o", root / "out", expect=1)
-    data.folders(tmp_path / "out")
+    data.folders(tmp_path / "out/depthmaster")
     assert "holds other files" in annotate(root, expect=1)
 
 

@@ -230,3 +230,12 @@ def test_raw_hypersim_follows_apples_tables(save, tmp_path):
     assert not dataset.is_fit_for_training(flat, metres)
     assert not dataset.is_fit_for_training(textured, np.full_like(metres, 3))
     assert not dataset.is_fit_for_training(textured, metres * (np.arange(64) > 2))
+
+
+def test_the_authors_list_fits_kittis_own_download(save, tmp_path):
+    kitti(tmp_path, save)
+    (frame,) = open_dataset("kitti", tmp_path).frames
+    (tmp_path / "list.txt").write_text(f"{frame.rgb} {frame.depth} 721.5377")
+    (tmp_path / "val").mkdir()
+    (tmp_path / DRIVE).rename(tmp_path / "val" / DRIVE)
+    assert open_dataset("kitti", tmp_path, tmp_path / "list.txt").frames == [(frame.rgb, f"val/{frame.depth}")]

@@ -46,6 +46,8 @@ def workspace(tmp_path, monkeypatch, standin, save):
     shutil.make_archive("nyu_labeled_extracted", "tar", "nyuv2")
     shutil.make_archive("kitti_eigen_split_test", "tar", "kitti")
     robot_data.lerobot(Path("DATASET"))
+    for name in ("my-frames", "my-other-frames"):
+        Path(name).symlink_to(CHECKOUT / "configs/smoke-frames")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "bash")], ids=lambda page: page.stem)

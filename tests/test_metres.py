@@ -110,3 +110,18 @@ def test_an_earlier_measurement_fills_a_later_hole():
     steadier, everywhere = Steadier(), np.ones(METRES.shape, bool)
     steadier.metres(RGB, METRES, everywhere)
     np.testing.assert_allclose(steadier.metres(RGB, 1.2 * METRES, ~everywhere), METRES, rtol=0.01)
+
+
+def test_a_long_clip_keeps_its_contrast():
+    steadier, rng, ramp = Steadier(), np.random.default_rng(0), np.tile(np.linspace(0, 1, 64, dtype="f4"), (64, 1))
+    for _ in range(600):
+        steady = steadier.relative(RGB, ramp + 0.05 * rng.standard_normal(ramp.shape, np.float32))
+    assert abs(steady - ramp).mean() < 0.02
+
+
+def test_static_pixels_keep_their_depth_through_frames_without_an_anchor():
+    steadier, nowhere = Steadier(), np.zeros(METRES.shape, bool)
+    steadier.metres(RGB, METRES, nowhere)
+    for _ in range(100):
+        metres = steadier.metres(RGB, 0 * METRES, nowhere)
+    np.testing.assert_allclose(metres, METRES, rtol=1e-6)

@@ -133,3 +133,46 @@ def test_a_sensor_with_holes_and_saturated_pixels_is_not_flagged(command, save, 
     assert "min-max" not in command("inspect", tmp_path)
     save(tmp_path / "depth/0.png", np.array([[0, 3], [900, 65535]], np.uint16))
     assert "min-max" in command("inspect", tmp_path)
+
+
+def test_a_bags_other_images_are_noted_and_never_taken_for_depth(tmp_path):
+    episode = last_episode(data.bag(tmp_path, "ros1", distractions=True))
+    np.testing.assert_array_equal(list(episode.views[0].depth()), data.millimetres("front"))
+    assert len(episode.notes) == 4
+    assert "bayer_rggb8" in episode.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("rgb", "depth", "count", "episodes", "views"),
+    [
+        ("ep0/rgb/cam{}/0.png", "ep0/depth/cam{}/0.png", 2, 1, ["cam0", "cam1"]),
+        ("ep0/images/cam{}/0.png", "ep0/depth/cam{}/0.npy", 2, 1, ["cam0", "cam1"]),
+        ("episode_{}/rgb/0.png", "episode_{}/depth/0.png", 2, 2, ["camera"]),
+        ("kitchen{}/rgb/0.png", "kitchen{}/depth/0.png", 17, 17, ["camera"]),
+    ],
+)
+def test_folders_as_people_lay_them_out(tmp_path, save, rgb, depth, count, episodes, views):
+    for number in range(count):
+        save(tmp_path / rgb.format(number), data.FILMS["front"][0][0])
+        save(tmp_path / depth.format(number), (data.sensor if "npy" in depth else data.millimetres)("front")[0])
+    episode = last_episode(tmp_path)
+    assert (len(open_reader(tmp_path).names), [view.name for view in episode.views]) == (episodes, views)
+    np.testing.assert_allclose(next(episode.shots()).measured_metres, data.sensor("front")[0], atol=1e-3)
+
+
+def test_linked_episodes_are_found_and_a_file_of_actions_hides_nothing(tmp_path):
+    root = data.videos(tmp_path / "set")
+    (root / "ep1").symlink_to(data.folders(tmp_path / "elsewhere") / "ep0")
+    (root / "ep0/loop").symlink_to(root)
+    with h5py.File(root / "ep0/trajectory.h5", "w") as file:
+        file["action"] = np.zeros(4)
+    assert open_reader(root).names == ["ep0", "ep1"]
+
+
+@pytest.mark.parametrize("version", ["v3.0", "v2.1"])
+def test_a_lerobot_set_without_a_video_path_gets_that_of_its_version(tmp_path, version):
+    file = data.lerobot(tmp_path, version) / "meta/info.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"video_path": None}))
+    reader = open_reader(tmp_path)
+    name = "chunk-000/file-000" if version == "v3.0" else "episode_000001"
+    assert reader.path(reader.rows["episode_000001"], "observation.images.wrist").endswith(f"wrist/{name}.mp4")

@@ -241,3 +241,13 @@ def test_bad_data_is_found_before_the_first_step(run, tmp_path):
     with pytest.raises(DepthMasterError, match=r"000003_view2\.jpg"):
         run(f"data.frames.root={root}")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_finished_run_does_not_pass_for_one_on_corrected_depth(run, tmp_path):
+    root = shutil.copytree(FRAMES, tmp_path / "set")
+    short = [f"data.frames.root={root}", "stage1.steps=1", "stage2.steps=0"]
+    run(*short)
+    file = min(root.glob("depth/*"))
+    np.save(file, 2 * np.load(file))
+    with pytest.raises(DepthMasterError, match="frames was"):
+        run(*short)

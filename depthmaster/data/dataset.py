@@ -108,7 +108,7 @@ class Dataset:
             key = self.key(fields[0])
             if key in frames:
                 raise DepthMasterError(f"{split}, line {number}: {fields[0]} is listed twice")
-            if len(fields) > 1 and self.root.has(fields[0]):
+            if len(fields) > 1 and self.root.has(fields[0]) and (self.root.has(fields[1]) or key not in known):
                 frames[key] = Frame(*fields[:2])
             elif key in known:
                 frames[key] = known[key]

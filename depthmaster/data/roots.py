@@ -1,13 +1,13 @@
 """A data set's files, in a folder or read in place from a tar."""
 
 import io
-import os
 import tarfile
 from pathlib import Path
 
 import numpy as np
 
 from depthmaster.errors import DepthMasterError, blame
+from depthmaster.files import walk
 from depthmaster.images import UNREADABLE, open_image, to_rgb
 
 
@@ -27,14 +27,9 @@ class Root:
     def names(self) -> list[str]:
         """Every file that is not hidden: a tar's in stored order, a folder's sorted."""
         if self._members is not None:
-            names = list(self._members)
-        else:
-            walk = (
-                (Path(folder).relative_to(self.path), files)
-                for folder, _, files in os.walk(self.path, followlinks=True)
-            )
-            names = sorted(f"{folder.as_posix()}/{file}".removeprefix("./") for folder, files in walk for file in files)
-        return [name for name in names if "/." not in f"/{name}"]
+            return [name for name in self._members if "/." not in f"/{name}"]
+        folders = ((folder.relative_to(self.path).as_posix(), names) for folder, names in walk(self.path))
+        return sorted(f"{folder}/{name}".removeprefix("./") for folder, names in folders for name in names)
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file() if self._members is None else name in self._members

@@ -2,11 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from depthmaster.errors import DepthMasterError, blame
+from depthmaster.files import files_under
 from depthmaster.images import is_picture_file
 from depthmaster.predicting.outputs import is_our_output
 from depthmaster.video import is_video_file
@@ -21,20 +22,12 @@ def _is_input(path: Path) -> bool:
     return is_picture_file(path) or is_video_file(path)
 
 
-def _pictures_in(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        above = {ancestor.resolve() for ancestor in [Path(parent), *Path(parent).parents]}  # a link to one would loop
-        folders[:] = sorted(name for name in folders if name[0] != "." and Path(parent, name).resolve() not in above)
-        paths = (Path(parent, name) for name in sorted(files))
-        yield from (path for path in paths if _is_input(path) and not is_our_output(path))
-
-
 def _expand(path: Path) -> list[Path]:
     """A folder's pictures, those that a text file lists, or the file itself."""
     if not path.exists():
         raise DepthMasterError(f"{path} does not exist")
     if path.is_dir():
-        pictures = list(_pictures_in(path))
+        pictures = [file for file in files_under(path) if _is_input(file) and not is_our_output(file)]
     elif path.suffix.lower() == ".txt":
         with blame(path, OSError, UnicodeError):
             lines = [line.strip().strip('"') for line in path.read_text(encoding="utf-8-sig").splitlines()]

@@ -12,7 +12,16 @@ from depthmaster import __version__
 from depthmaster.encodings import DepthEncoding
 from depthmaster.errors import DepthMasterError, blame, check_choice
 from depthmaster.estimator import DepthEstimator, Prepared
-from depthmaster.files import digest, exclusive, hold_settings, read_json, remove_drafts, write_json
+from depthmaster.files import (
+    digest,
+    exclusive,
+    files_under,
+    hold_settings,
+    read_json,
+    remove,
+    remove_drafts,
+    write_json,
+)
 from depthmaster.parallel import Team
 from depthmaster.prefetch import prefetch
 from depthmaster.robot.anchoring import Anchoring, Depth
@@ -21,7 +30,7 @@ from depthmaster.robot.readers import read_episode
 from depthmaster.robot.report import save_preview, write_report
 from depthmaster.robot.storing import Store
 from depthmaster.robot.writers import WRITERS
-from depthmaster.robot.writers.base import NOTES, Stream, record_file
+from depthmaster.robot.writers.base import NOTES, Record, Stream, record_file
 
 FORMAT_VERSION = 1
 
@@ -79,8 +88,6 @@ class Annotator:
             if (value := getattr(writing, name)) is not None
         }
         self.encoding = DepthEncoding.preset(preset, **changes)
-        if writing.three_channels and writing.encoding and self.encoding.bits > 8:
-            raise DepthMasterError("--three-channels is for 8-bit encodings")
         self.writer = WRITERS[kind](reader, output, writing.three_channels)
         self.writer.check(self.encoding)
         # Relative values have no range to keep, and take what bits the format has unless a preset says.
@@ -111,19 +118,33 @@ class Annotator:
                 f"{view.name} has nothing to take metres from, and {preset} stores metres. Give it a sensor, "
                 "points, poses (--cameras) or a metric model; or leave out --encoding to get relative depth."
             )
+        if view.depth and view.unit.is_filled:
+            raise DepthMasterError(
+                f"{view.name}'s depth was written by annotate, and its predictions would pass for measurements. "
+                "Annotate the original data set."
+            )
+        encoding = self.relative_encoding if anchor == "none" else self.encoding
+        if self.writing.three_channels and encoding.bits > 8:
+            raise DepthMasterError("--three-channels needs an 8-bit --encoding")
         about = self.provenance | {"anchor": anchor, "source": self.reader.root.resolve().name}
-        return Stream(
-            episode.name, view, anchor != "none", self.relative_encoding if anchor == "none" else self.encoding, about
-        )
+        return Stream(episode.name, view, anchor != "none", encoding, about)
+
+    def _written(self, record: Record) -> list[Path]:
+        return [self.output / name for view in record["views"].values() for name in view["files"]]
+
+    def _forget(self, episode: str) -> None:
+        """Remove an earlier run's depth, which no longer belongs to the input."""
+        if (file := record_file(self.output, episode)).exists():
+            for path in [file, *self._written(read_json(file))]:
+                remove(path)
 
     def _annotate(self, episode: Episode, progress: tqdm) -> None:
         inputs = digest(list(map(_stamp, episode.files)))
         file = record_file(self.output, episode.name)
-        if file.exists() and (record := read_json(file))["inputs"] == inputs:
-            written = (self.output / name for view in record["views"].values() for name in view["files"])
-            if all(map(Path.exists, written)):
-                return
-        file.unlink(missing_ok=True)
+        record = read_json(file) if file.exists() else None
+        if record and record["inputs"] == inputs and all(map(Path.exists, self._written(record))):
+            return
+        self._forget(episode.name)
         anchoring = Anchoring(episode, self.estimator.encoding.is_metric, self.estimator.device)
         with ExitStack() as stack:
             stores = {
@@ -148,12 +169,12 @@ class Annotator:
 
     def _claim_output(self) -> None:
         record = self.output / NOTES / "settings.json"
-        if not record.exists() and any(self.output.glob("[!.]*")) and not (self.output / NOTES).is_dir():
+        if not record.exists() and any(files_under(self.output)):
             raise DepthMasterError(f"{self.output} holds other files; choose an empty folder")
-        if not any((self.output / NOTES).glob("episodes/**/*.json")):
-            record.unlink(missing_ok=True)
-        hold_settings(record, self.settings)
-        (self.output / NOTES / "report.json").unlink(missing_ok=True)
+        has_episodes = any((self.output / NOTES).glob("episodes/**/*.json"))
+        (hold_settings if has_episodes else write_json)(record, self.settings)
+        for name in ("report.json", "report.html"):
+            remove(self.output / NOTES / name)
         remove_drafts(self.output)
 
     def run(self, team: Team) -> tuple[dict[str, Any] | None, list[DepthMasterError]]:
@@ -174,7 +195,7 @@ class Annotator:
                         self._annotate(read_episode(self.reader, name, self.reading), progress)
                     except DepthMasterError as error:
                         failures[name] = str(error)
-                        record_file(self.output, name).unlink(missing_ok=True)
+                        self._forget(name)
                     progress.update(number - progress.n)
             failures = dict(team.gather(list(failures.items())))
             if team.rank:

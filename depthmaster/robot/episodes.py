@@ -20,6 +20,7 @@ class Unit(NamedTuple):
 
     name: str
     to_metres: Callable[[np.ndarray], np.ndarray] | None = None
+    is_filled: bool = False  # `annotate` wrote it, so it is partly predicted
 
     @classmethod
     def scaled(cls, units_per_metre: float) -> "Unit":

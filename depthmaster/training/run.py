@@ -18,7 +18,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from omegaconf import OmegaConf
 from torch.utils.data import DataLoader
 
-from depthmaster.data.dataset import Dataset
+from depthmaster.data.dataset import Dataset, evenly
 from depthmaster.errors import DepthMasterError
 from depthmaster.files import atomic, digest, exclusive, hold_settings, remove_drafts, write_text
 from depthmaster.hardware import keep_freed_memory, pick_device
@@ -107,9 +107,15 @@ def _train_stage(
     trainer.strategy.barrier()
 
 
+def _summary(dataset: Dataset) -> object:
+    """Changes if depth is exported again with other values, but not if the files are only copied."""
+    truths = (dataset.truth(frame, windowed=False) for frame in evenly(dataset.frames, 50))
+    return dataset.frames, [f"{metres.mean(dtype=float):.4g}" for metres in truths]
+
+
 def _claim(output: Path, config: TrainConfig, datasets: list[Dataset]) -> None:
     """Refuse a folder that holds checkpoints made with other settings or data."""
-    settings: dict[str, Any] = asdict(config) | {"frames": digest([dataset.frames for dataset in datasets])}
+    settings: dict[str, Any] = asdict(config) | {"frames": digest(list(map(_summary, datasets)))}
     for name in ("stage1", "stage2"):
         del settings[name]["micro_batch_size"]
     del settings["trainer"], settings["output"], settings["validation"]

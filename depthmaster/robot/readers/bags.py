@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 
 from depthmaster.errors import DepthMasterError, blame, needs_extra
+from depthmaster.files import files_under
 from depthmaster.images import UNREADABLE
 from depthmaster.robot.episodes import Episode, Unit, View
-from depthmaster.robot.readers.ros_images import decode, encoding_of, is_depth
+from depthmaster.robot.readers.ros_images import decode, encoding_of, is_depth, is_readable
 
 _PICTURES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+_NOT_DEPTH = re.compile(r"confidence|amplitude|intensity|infra|(?<![a-z])(ir|conf)(?![a-z])", re.I)
 _MAX_SKEW_SECONDS = 0.05  # between a picture and its depth
 
 
 def find_bags(path: Path) -> list[Path]:
     """A ROS 2 bag's folder stands for the files in it."""
-    candidates = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
-    files = [file for file in candidates if file.suffix.lower() in (".bag", ".mcap", ".db3")]
+    files = sorted(files_under(path, (".bag", ".mcap", ".db3")))
     whole = (file.parent if path.is_dir() and (file.parent / "metadata.yaml").exists() else file for file in files)
     return list(dict.fromkeys(whole))
 
@@ -81,18 +82,24 @@ class BagReader:
     def episode(self, name: str) -> Episode:
         bag, times, infos = self._bags[name], defaultdict(list), {}
         first: dict[str, Any] = {}
+        unused: dict[str, str] = {}  # topics, and why
         with _open(bag) as reader:
             wanted = [c for c in reader.connections if c.msgtype in (*_PICTURES, _CAMERA_INFO)]
             for topic, time, message in _messages(reader, wanted):
                 if hasattr(message, "distortion_model"):
                     infos[_camera(topic)] = np.reshape(message.k if hasattr(message, "k") else message.K, (3, 3))
+                elif not is_readable(message):
+                    unused[topic] = f"has the encoding {message.encoding}, which cannot be read"
                 else:
                     first.setdefault(topic, message)
                     times[topic].append(time)
             blanks = {topic: np.zeros_like(decode(message)) for topic, message in first.items()}
         episode = Episode(name, [], sorted(bag.iterdir()) if bag.is_dir() else [bag])
-        unused = [topic for topic in first if is_depth(first[topic])]
-        for topic in sorted(first.keys() - set(unused)):
+        maps = sorted(topic for topic in first if is_depth(first[topic]))
+        unused |= dict.fromkeys(maps, "is not the depth of any colour topic (by name, frame_id and size)")
+        # Confidence and infrared come in the same encodings.
+        depths = [topic for topic in maps if "depth" in topic.lower() and not _NOT_DEPTH.search(topic)]
+        for topic in sorted(first.keys() - set(maps)):
             seconds = np.array(times[topic])
             if (np.diff(seconds) < 0).any():
                 raise DepthMasterError(f"{bag}: the time stamps of {topic} go backwards")
@@ -103,16 +110,15 @@ class BagReader:
             if _camera(topic) in infos and infos[_camera(topic)].any():
                 view.intrinsics = infos[_camera(topic)]
             # Depth is registered to a picture only if it has that picture's optical frame and size.
-            for depth in (other for other in first if is_depth(first[other])):
+            for depth in depths:
                 frame = first[topic].header.frame_id
                 if frame and first[depth].header.frame_id == frame and blanks[depth].shape == blanks[topic].shape[:2]:
                     view.depth = partial(_frames, bag, depth, _nearest(seconds, np.array(times[depth])), blanks[depth])
                     view.unit = Unit.scaled(1 if encoding_of(first[depth]) == "32FC1" else 1000)
-                    unused = [other for other in unused if other != depth]
+                    unused.pop(depth, None)
+                    break
             episode.views.append(view)
-        episode.notes = [
-            f"{topic} is not registered to any colour topic (frame_id and size), so it is not used" for topic in unused
-        ]
+        episode.notes = [f"{topic} {reason}, so it is not used" for topic, reason in unused.items()]
         if unused and not episode.views:
-            raise DepthMasterError(f"{bag} has depth ({', '.join(unused)}) but no colour topic")
+            raise DepthMasterError(f"{bag} has no colour topic: {'; '.join(episode.notes)}")
         return episode

@@ -6,14 +6,17 @@ name, but with "depth" for "rgb", "color" or "image": `cam/rgb/0.png` and `cam/d
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from depthmaster.data.roots import Root
 from depthmaster.errors import DepthMasterError
+from depthmaster.files import files_under
 from depthmaster.images import is_picture_file
 from depthmaster.robot.episodes import UNKNOWN_UNIT, Episode, Unit, View
 from depthmaster.video import is_video_file, probe, read_video
@@ -22,6 +25,8 @@ _ROLE = re.compile(
     r"(?<![a-z])(?:(?P<depth>(?:raw[_-])?depths?)|(?P<mask>masks?)|rgbs?|colou?rs?|images?|img|(?P<mm>mm))(?![a-z])",
     re.I,
 )
+_EPISODE = re.compile(r"(ep|episode|demo|traj|trajectory|seq|sequence|run|take|clip)[_\- ]?\d+", re.I)
+MAX_VIEWS = 16  # past this, a folder holds episodes of one camera each
 _FPS = 30  # of folders, which do not say
 
 
@@ -41,13 +46,11 @@ def _natural(text: str) -> list[str | int]:
 
 def _place(file: PurePosixPath) -> tuple[tuple[str, ...], str, set[str | None]]:
     """A file's view as a path, its frame's name (empty for a video), and its roles."""
+    folders = tuple(filter(None, map(_bare, file.parent.parts)))
+    roles = _roles("/".join([file.stem, *(part for part in file.parent.parts if not _bare(part))]))
     if is_video_file(Path(file)):
-        return (*filter(None, map(_bare, file.parent.parts)), _bare(file.stem) or "camera"), "", _roles(file.stem)
-    return (
-        tuple(filter(None, map(_bare, file.parent.parts))),
-        _bare(file.stem) or "frame",
-        _roles(f"{file.parent.name}/{file.stem}"),
-    )
+        return (*folders, _bare(file.stem) or "camera"), "", roles
+    return folders, _bare(file.stem) or "frame", roles | _roles(file.parent.name)
 
 
 class FolderReader:
@@ -57,47 +60,39 @@ class FolderReader:
         self.root = root
         self.notes: list[str] = []
         self._files = Root(root if root.is_dir() else root.parent)
-        # Only each episode's folders are kept, and not their files, so that memory does not grow with the data.
-        self._folders: dict[str, set[PurePosixPath]] = defaultdict(set)
-        for folder in [root, *(path for path in root.rglob("*/") if path.is_dir())] if root.is_dir() else [root.parent]:
-            relative = PurePosixPath(folder.relative_to(self._files.path).as_posix())
-            for file in self._listing(relative):
-                view, _, roles = _place(file)
-                if "mask" not in roles:
-                    self._folders[self._episode_of(view)].add(relative)
-        self.names = sorted(self._folders, key=_natural)
+        # A folder of frames stands for its files, so that memory does not grow with the frames.
+        sources: dict[tuple[str, ...], set[Path]] = defaultdict(set)
+        for file, view, frame, _ in self._placed(files_under(root)):
+            sources[view].add(self._files.path / (file.parent if frame and root.is_dir() else file))
+        siblings = Counter(view[:-1] for view in sources)
+        self._views: dict[str, dict[str, set[Path]]] = defaultdict(dict)  # by episode
+        for view, paths in sources.items():
+            if not view or siblings[view[:-1]] > MAX_VIEWS or _EPISODE.fullmatch(view[-1]):
+                view = (*view, "camera")
+            self._views["/".join(view[:-1]) or root.resolve().stem].setdefault(view[-1], set()).update(paths)
+        self.names = sorted(self._views, key=_natural)
 
-    def _episode_of(self, view: tuple[str, ...]) -> str:
-        return "/".join(view[:-1]) or self.root.resolve().stem
-
-    def _listing(self, folder: PurePosixPath) -> list[PurePosixPath]:
-        if any(part.startswith(".") for part in folder.parts):
-            return []
-        paths = (self._files.path / folder).iterdir() if self.root.is_dir() else [self.root]
-        holds_depth = "depth" in _roles(folder.name)
-        return [
-            folder / path.name
-            for path in paths
-            if is_picture_file(path)
-            or is_video_file(path)
-            or (path.suffix == ".npy" and (holds_depth or "depth" in _roles(path.stem)))
-        ]
+    def _placed(self, paths: Iterable[Path]) -> Iterator[tuple[PurePosixPath, tuple[str, ...], str, bool]]:
+        """For each file of colour or depth: its path below the root, its view, its frame, and whether it is depth."""
+        for path in paths:
+            file = PurePosixPath(path.relative_to(self._files.path).as_posix())
+            view, frame, roles = _place(file)
+            is_array = path.suffix == ".npy" and "depth" in roles and not path.name.startswith(".")
+            if "mask" not in roles and (is_picture_file(path) or is_video_file(path) or is_array):
+                yield file, view, frame, "depth" in roles
 
     def episode(self, name: str) -> Episode:
-        streams: dict[str, dict[bool, dict[str, PurePosixPath]]] = defaultdict(lambda: {False: {}, True: {}})
-        for file in (file for folder in self._folders[name] for file in self._listing(folder)):
-            view, frame, roles = _place(file)
-            if self._episode_of(view) == name and "mask" not in roles:
-                twin = streams[view[-1] if view else "camera"]["depth" in roles].setdefault(frame, file)
-                if twin != file:
-                    raise DepthMasterError(
-                        f"{self._files.path}: {twin} and {file} would be one frame; keep one of them"
-                    )
-        views = [self._view(view, streams[view][False], streams[view][True]) for view in sorted(streams, key=_natural)]
-        files = sorted(
-            self._files.path / f for sides in streams.values() for side in sides.values() for f in side.values()
-        )
-        return Episode(name, views, files)
+        views, files = [], []
+        for view in sorted(self._views[name], key=_natural):
+            sides: tuple[dict[str, PurePosixPath], ...] = ({}, {})  # colour and depth, by frame
+            for source in self._views[name][view]:
+                paths = filterfalse(is_video_file, source.iterdir()) if source.is_dir() else [source]
+                for file, _, frame, is_depth in self._placed(paths):
+                    if (twin := sides[is_depth].setdefault(frame, file)) != file:
+                        raise DepthMasterError(f"{self._files.path}: {twin} and {file} would be one frame; move one")
+                    files.append(self._files.path / file)
+            views.append(self._view(view, *sides))
+        return Episode(name, views, sorted(files))
 
     def _view(self, name: str, pictures: dict[str, PurePosixPath], depths: dict[str, PurePosixPath]) -> View:
         if pictures.keys() != depths.keys() and depths:
@@ -118,7 +113,7 @@ class FolderReader:
             first, stored = depths[frames[0]], next(view.depth())
             # 16 bits are millimetres in the `pairs` layout, and where the name says so. Elsewhere they are often not.
             in_millimetres = stored.itemsize > 1 and (
-                first.parent.name.lower() == "depth" or "mm" in _roles(first.stem)
+                "depth" in map(str.lower, first.parent.parts) or "mm" in _roles(first.stem)
             )
             view.unit = (
                 Unit.scaled(1) if stored.dtype.kind == "f" else Unit.scaled(1000) if in_millimetres else UNKNOWN_UNIT

@@ -13,6 +13,7 @@ import numpy as np
 
 from depthmaster.encodings import DepthEncoding
 from depthmaster.errors import DepthMasterError, blame, needs_extra
+from depthmaster.files import files_under
 from depthmaster.geometry import as_intrinsics, as_poses
 from depthmaster.robot.episodes import UNKNOWN_UNIT, Episode, Unit, View
 
@@ -23,8 +24,15 @@ _MAYBE_Z_BUFFER = Unit(
 
 
 def find_hdf5(path: Path) -> list[Path]:
-    candidates = sorted(path.rglob("[!.]*.h*5")) if path.is_dir() else [path]
-    return [file for file in candidates if file.suffix.lower() in (".hdf5", ".h5")]
+    """None from a folder in which they hold only other things, such as the actions beside videos."""
+    files = sorted(files_under(path, (".hdf5", ".h5")))
+    return files if path.is_file() or any(map(_may_hold_demos, files)) else []
+
+
+def _may_hold_demos(file: Path) -> bool:
+    with suppress(DepthMasterError), open_hdf5(file) as content:
+        return "data" in content
+    return True
 
 
 @contextmanager
@@ -55,7 +63,9 @@ def _z_buffer(demo: Any) -> Unit:
 def _unit(demo: Any, key: str, is_libero: bool) -> Unit:
     stream = demo["obs"][key]
     if "encoding" in stream.attrs:  # our own output
-        return Unit("depthmaster's codes", DepthEncoding(**json.loads(stream.attrs["encoding"])).dequantize)
+        return Unit(
+            "depthmaster's codes", DepthEncoding(**json.loads(stream.attrs["encoding"])).dequantize, is_filled=True
+        )
     if stream.dtype.kind != "f":
         return UNKNOWN_UNIT
     if is_libero and stream[0].max() <= 1:

@@ -17,7 +17,8 @@ from depthmaster.robot.episodes import UNKNOWN_UNIT, Episode, Frames, Unit, View
 from depthmaster.video import read_video
 
 PREFIX = "observation.images."
-_VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+_V2_VIDEOS = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+_V3_VIDEOS = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 
 
 def parquet() -> Any:
@@ -44,7 +45,7 @@ def _unit(feature: dict[str, Any]) -> Unit:
     encoding = DepthEncoding("log" if is_log else "linear", near, far, shift, bits=12, keeps_holes=False)
     # LeRobot has no code for a hole, and clamps to its range, so neither end is a measurement.
     table = np.pad(encoding.dequantize(np.arange(1, 4095)), 1)
-    return Unit(f"LeRobot's 12 bits over {near:g} to {far:g} m", table.__getitem__)
+    return Unit(f"LeRobot's 12 bits over {near:g} to {far:g} m", table.__getitem__, "depthmaster.meaning" in details)
 
 
 class LeRobotReader:
@@ -57,7 +58,8 @@ class LeRobotReader:
             if version not in ("v2.0", "v2.1", "v3.0"):
                 raise DepthMasterError(f"{root} is LeRobot {version}; v2.1 and v3.0 can be read")
             self.is_v3 = version == "v3.0"
-            self.info["video_path"] = self.info.get("video_path") or _VIDEO_PATH  # a set of images gains videos too
+            if not self.info.get("video_path"):  # a set of images, which may gain depth videos
+                self.info["video_path"] = _V3_VIDEOS if self.is_v3 else _V2_VIDEOS
             visual = {key: f for key, f in self.info["features"].items() if f["dtype"] in ("video", "image")}
             depths = {key for key, feature in visual.items() if _is_flagged_depth(feature) or "depth" in key}
             self.cameras = {key.removeprefix(PREFIX): key for key in visual if key not in depths}

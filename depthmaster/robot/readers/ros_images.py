@@ -26,6 +26,10 @@ def encoding_of(message: Any) -> str:
     return message.encoding if hasattr(message, "encoding") else message.format.partition(";")[0].strip()
 
 
+def is_readable(message: Any) -> bool:
+    return not hasattr(message, "encoding") or message.encoding in _RAW
+
+
 def is_depth(message: Any) -> bool:
     return encoding_of(message) in ("16UC1", "mono16", "32FC1")
 
@@ -34,8 +38,6 @@ def decode(message: Any) -> np.ndarray:
     """uint8 HxWx3 colour, or HxW depth as REP 118 has it: uint16 millimetres or float32 metres."""
     content, encoding = message.data.tobytes(), encoding_of(message)
     if hasattr(message, "encoding"):
-        if encoding not in _RAW:
-            raise ValueError(f"the encoding {encoding} cannot be read; convert it to rgb8")
         kind, channels, order = _RAW[encoding]
         rows = np.frombuffer(content, (">" if message.is_bigendian else "<") + kind).reshape(message.height, -1)
         return rows[:, : message.width * channels].reshape(message.height, -1, channels)[..., order].astype(kind)

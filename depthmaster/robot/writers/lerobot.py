@@ -14,7 +14,7 @@ import numpy as np
 
 from depthmaster.encodings import DepthEncoding
 from depthmaster.errors import DepthMasterError
-from depthmaster.files import atomic, read_json, write_json
+from depthmaster.files import atomic, files_under, read_json, write_json
 from depthmaster.robot.readers.lerobot import LeRobotReader, parquet
 from depthmaster.robot.writers.base import NOTES, Append, Record, Stream, Writer, record_file
 from depthmaster.robot.writers.frames import video_pair
@@ -95,7 +95,8 @@ class LeRobotWriter(Writer):
             frames += self.reader.rows[record["episode"]]["length"]
             for key, view in self._keyed(record).items():
                 totals[key] += _histogram(view)
-                views[key] = view
+                is_shared = views.get(key, view)["meaning"] == view["meaning"]
+                views[key] = view if is_shared else view | {"meaning": f"each episode's range is in {NOTES}/episodes"}
         info["features"] |= {key: _feature(view, info["fps"]) for key, view in views.items()}
         if "total_videos" in info:
             info["total_videos"] = info["total_episodes"] * sum(
@@ -120,10 +121,10 @@ class LeRobotWriter(Writer):
 
     def _copy_the_rest(self, keys: set[str]) -> None:
         """Copies and not links: a change to the output must never reach the input."""
-        for source in self.reader.root.rglob("*"):
+        for source in files_under(self.reader.root):
             parts = source.relative_to(self.reader.root).parts
             is_replaced = parts[0] == NOTES or parts == ("meta", "info.json") or not keys.isdisjoint(parts)
-            if not source.is_file() or is_replaced or any(part.startswith(".") for part in parts):
+            if is_replaced or not source.is_file():
                 continue
             target, status = self.output.joinpath(*parts), source.stat()
             if not target.exists() or (target.stat().st_size, target.stat().st_mtime_ns) != (
