@@ -51,12 +51,10 @@ def _cell_means(array: np.ndarray, stride: int) -> np.ndarray:
     return np.asarray(Image.fromarray(array.astype(np.float32, copy=False)).reduce(stride))
 
 
-def _features(values: np.ndarray, weights: np.ndarray, guide: np.ndarray | None, stride: int) -> np.ndarray:
-    """hxwx6 weighted means over cells: row and column in picture sides, the predicted value, and colour in [0, 1]."""
+def _features(values: np.ndarray, weights: np.ndarray, colour: np.ndarray, stride: int) -> np.ndarray:
+    """hxwx6 for the cells: weighted means of row and column (in picture sides) and of the values, then `colour`."""
     rows, columns = (np.arange(side, dtype=np.float32) / values.size**0.5 for side in values.shape)
     means = np.dstack([_cell_means(part * weights, stride) for part in (rows[:, None], columns, values)])
-    size = (means.shape[0], means.shape[1])
-    colour = np.zeros_like(means) if guide is None else resize_rgb(guide, size) / np.float32(255)
     return np.dstack([means / _cell_means(weights, stride).clip(1e-9)[..., None], colour])
 
 
@@ -76,7 +74,10 @@ def _choose_anchors(coverage: np.ndarray, levels: np.ndarray) -> tuple[np.ndarra
 def _covariance(first: Tensor, second: Tensor) -> Tensor:
     """NxM, between Nx6 and Mx6 features, for a process of unit variance."""
     scales = first.new_tensor(_INVERSE_LENGTHS)
-    return torch.cdist(first * scales, second * scales).pow_(_SMOOTHNESS).neg_().exp_()
+    first, second = first * scales, second * scales
+    squared = torch.addmm(second.square().sum(1), first, second.T, alpha=-2).add_(first.square().sum(1, keepdim=True))
+    # exp(-distance ** smoothness), in base 2 because torch's `exp2` is several times as fast as its `exp` and `pow`.
+    return squared.clamp_(min=1e-30).log2_().mul_(_SMOOTHNESS / 2).exp2_().mul_(-np.log2(np.e)).exp2_()
 
 
 def _student(error: Tensor, variance: Tensor | float) -> Tensor:
@@ -138,7 +139,9 @@ def complete(
     cells = _choose_anchors(coverage, levels)
     if len(cells[0]) < MIN_ANCHORS:
         return None
-    anchors, levels = _features(values, mask, guide, stride)[cells], levels[cells]
+    colour = np.zeros((*coverage.shape, 3), np.uint8) if guide is None else resize_rgb(guide, coverage.shape)
+    colour = colour / np.float32(255)
+    anchors, levels = _features(values, mask, colour, stride)[cells], levels[cells]
 
     scale, shift, spread = robust_fit(anchors[:, 2], levels)
     residuals, anchor_metres = levels - scale * anchors[:, 2] - shift, curve.to_metres(levels)
@@ -160,7 +163,7 @@ def complete(
         outliers[cells] = doubt > 0.9
         kept &= ~outliers.repeat(stride, 0).repeat(stride, 1)[: values.shape[0], : values.shape[1]]
     needed = maximum_filter(_cell_means(~kept, stride) > 0, 3)
-    queries = tensor(_features(values, np.ones_like(mask), guide, stride)[needed])
+    queries = tensor(_features(values, np.ones_like(mask), colour, stride)[needed])
     correction = np.zeros(needed.shape, np.float32)
     correction[needed] = torch.cat([_covariance(part, known) @ weights for part in queries.split(512)]).cpu().numpy()
     correction = resize_map(spread * correction + shift, (stride * needed.shape[0], stride * needed.shape[1]))
