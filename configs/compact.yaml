@@ -1,6 +1,6 @@
 # The bundled model. scripts/rebuild_checkpoints renders its data and runs this recipe.
 model:
-  backbone: {name: vit_small_patch14_dinov2.lvd142m, blocks: [5, 8, -1]}
+  backbone: {name: vit_small_patch14_dinov2.lvd142m, blocks: [9, 10]}  # of 0 to 11; these carry over to photographs best
   unet:
     in_channels: 64
     block_out_channels: [48, 96, 128]

@@ -21,6 +21,7 @@ from depthmaster.training.run import train
 SEEDS = (1, 2)
 SIZES = {"compact": (144, 192), "smoke": (96, 128)}  # smoke is the paper's architecture at narrow width
 FRAMES = {"compact": 1500, "smoke": 600}
+BLOCKS = [5, 8, -1]  # of DINOv2-S; with the last among them, the teacher is the whole model, as in the paper
 
 
 class Variant(NamedTuple):
@@ -85,6 +86,8 @@ def _run(name: str, seed: int, output: Path, real: Path) -> dict[str, float]:
         config.data, config.validation, config.flip = {"rooms": rooms}, {}, False
         config.model.resolution, config.trainer.cache = width, str(output / "cache")
         config.trainer.log_every = config.trainer.checkpoint_every = 100
+        if config.model.backbone:
+            config.model.backbone.blocks = BLOCKS
         if variant.after:
             config.model.base = str(output / f"{variant.after}-{seed}/final")
         predictor = ModelPredictor(DepthEstimator.from_pretrained(train(config)), width)

@@ -73,7 +73,7 @@ class StageConfig(OptimiserConfig):
 
 @dataclass
 class TeacherConfig:
-    name: str = "vit_giant_patch14_dinov2.lvd142m"  # any timm model
+    name: str = "vit_giant_patch14_dinov2.lvd142m"  # any timm model; if the encoder's own, its last listed block
     place: Literal["down1", "down2", "mid"] = "mid"
 
 

@@ -82,8 +82,8 @@ class DepthModule(LightningModule):
 
     def _add_alignment(self, config: TrainConfig) -> None:
         own = self.network.config.backbone
-        if self.backbone and own and own.name == config.teacher.name and own.blocks[-1] == -1:
-            width = self.backbone.widths[-1]  # the encoder's last tokens are the teacher's, at no cost
+        if self.backbone and own and own.name == config.teacher.name:
+            width = self.backbone.widths[-1]  # the encoder's deepest tokens serve, at no cost
         else:
             self.teacher = Backbone(BackboneConfig(config.teacher.name)).to(self.compute_dtype)
             width = self.teacher.widths[-1]
