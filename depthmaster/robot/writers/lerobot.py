@@ -88,7 +88,8 @@ class LeRobotWriter(Writer):
         (self.output / "meta/info.json").unlink(missing_ok=True)  # without it, nothing takes the folder for a data set
         if not is_complete:
             return
-        info, views = deepcopy(self.reader.info), {}
+        info = deepcopy(self.reader.info)
+        views: dict[str, dict[str, Any]] = {}
         totals: dict[str, Any] = defaultdict(int)
         frames = 0
         for record in records:
