@@ -1,5 +1,6 @@
 """Sharing a job among the processes that torchrun or SLURM started."""
 
+import atexit
 import os
 from datetime import timedelta
 from typing import TypeVar
@@ -16,6 +17,13 @@ def launched_layout() -> tuple[int, int] | None:
         nodes = int(os.environ["SLURM_NNODES"])
         return int(os.environ["SLURM_STEP_NUM_TASKS"]) // nodes, nodes
     return None
+
+
+def leave_group_at_exit() -> None:
+    """Lightning does this for NCCL only. A gloo thread that outlives the interpreter can abort the process."""
+    from torch import distributed
+
+    atexit.register(lambda: distributed.destroy_process_group() if distributed.is_initialized() else None)
 
 
 class Team:
@@ -35,6 +43,7 @@ class Team:
                 accelerator=pick_device(device).type, strategy=strategy, devices=layout[0], num_nodes=layout[1]
             )
             fabric.launch()
+            leave_group_at_exit()
             self.rank, self.size, self.device = fabric.global_rank, fabric.world_size, str(fabric.device)
 
     def share(self, items: list[Item]) -> list[Item]:

@@ -24,7 +24,7 @@ from depthmaster.files import atomic, digest, exclusive, hold_settings, remove_d
 from depthmaster.hardware import keep_freed_memory, pick_device
 from depthmaster.model.loading import load_network
 from depthmaster.model.network import DepthNetwork
-from depthmaster.parallel import launched_layout
+from depthmaster.parallel import launched_layout, leave_group_at_exit
 from depthmaster.training.cache import Cache
 from depthmaster.training.callbacks import RESUME_FILE, Housekeeping, ResumeIO
 from depthmaster.training.config import TrainConfig, TrainerConfig
@@ -131,6 +131,7 @@ def _claim(output: Path, config: TrainConfig, datasets: list[Dataset]) -> None:
 
 def train(config: TrainConfig) -> Path:
     """Train, or go on training, and return the folder of the final checkpoint."""
+    leave_group_at_exit()
     config.output = os.path.expanduser(config.output)  # noqa: PTH111
     output, is_first = Path(config.output), rank_zero_only.rank == 0  # type: ignore[attr-defined]
     sources = [source for source in config.data.values() if source.weight]
