@@ -98,9 +98,9 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
 
 
-def hold_settings(record: Path, settings: dict[str, Any]) -> None:
-    """Record the settings of a resumable job, or refuse if an earlier run recorded different ones."""
-    if not record.exists():
+def hold_settings(record: Path, settings: dict[str, Any], has_results: bool = True) -> None:
+    """Record the settings of a resumable job, or refuse if an earlier run, which `has_results`, had different ones."""
+    if not has_results or not record.exists():
         return write_json(record, settings)
     earlier, now = read_json(record), json.loads(json.dumps(settings))
     changes = [

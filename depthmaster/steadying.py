@@ -61,10 +61,11 @@ class Steadier:
         if static.mean() <= 0.1 or values[static].std() <= 1e-3:
             return self._blend(values, static, np.ones_like(values))
         before = self._mean[static]
+        mean, spread = before.mean(), before.std()
 
         def matched(frame: np.ndarray) -> np.ndarray:
             now = frame[static]
-            return (frame - now.mean()) * (before.std() / max(now.std(), 1e-9)) + before.mean()
+            return (frame - now.mean()) * (spread / max(now.std(), 1e-9)) + mean
 
         # Averaging narrows the spread a little, which would flatten a long clip if it were not restored.
         self._mean = matched(self._blend(matched(values), static, np.ones_like(values)))

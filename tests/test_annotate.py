@@ -196,10 +196,11 @@ def test_three_channels_are_refused_for_16_bits(annotate, tmp_path):
     assert "needs an 8-bit --encoding" in annotate(data.folders(tmp_path / "set"), "--three-channels", expect=1)
 
 
-def test_the_output_must_be_a_folder_of_its_own(command, annotate, tmp_path):
+@pytest.mark.parametrize("others", ["out", "out/depthmaster"])
+def test_the_output_must_be_a_folder_of_its_own(command, annotate, tmp_path, others):
     root = data.folders(tmp_path / "set")
     assert "inside each other" in command("annotate", root, "-o", root / "out", expect=1)
-    data.folders(tmp_path / "out/depthmaster")
+    data.folders(tmp_path / others)
     assert "holds other files" in annotate(root, expect=1)
 
 

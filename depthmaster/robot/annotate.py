@@ -172,7 +172,7 @@ class Annotator:
         if not record.exists() and any(files_under(self.output)):
             raise DepthMasterError(f"{self.output} holds other files; choose an empty folder")
         has_episodes = any((self.output / NOTES).glob("episodes/**/*.json"))
-        (hold_settings if has_episodes else write_json)(record, self.settings)
+        hold_settings(record, self.settings, has_episodes)
         for name in ("report.json", "report.html"):
             remove(self.output / NOTES / name)
         remove_drafts(self.output)

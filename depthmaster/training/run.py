@@ -120,11 +120,10 @@ def _claim(output: Path, config: TrainConfig, datasets: list[Dataset]) -> None:
         del settings[name]["micro_batch_size"]
     del settings["trainer"], settings["output"], settings["validation"]
     record = output / "settings-as-run.json"
-    if not (output / "final").exists() and not any(output.glob("stage?/[!.]*")):
-        record.unlink(missing_ok=True)
-    elif not record.exists():
+    has_checkpoints = (output / "final").exists() or any(output.glob("stage?/[!.]*"))
+    if has_checkpoints and not record.exists():
         raise DepthMasterError(f"{output} holds checkpoints of something else; choose another output folder")
-    hold_settings(record, settings)
+    hold_settings(record, settings, has_checkpoints)
     write_text(output / "recipe-as-run.yaml", OmegaConf.to_yaml(OmegaConf.structured(config)))
     remove_drafts(output, "stage?")
 

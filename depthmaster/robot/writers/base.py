@@ -42,10 +42,6 @@ class Writer:
     def check(self, encoding: DepthEncoding) -> None:
         """Refuse what this format cannot hold."""
 
-    def channels(self, stream: Stream) -> int:
-        """8-bit codes may be repeated as grey RGB."""
-        return 3 if self.three_channels and stream.encoding.bits <= 8 else 1
-
     def paths(self, stream: Stream) -> list[Path]:
         """What must exist for the stream to count as written."""
         raise NotImplementedError

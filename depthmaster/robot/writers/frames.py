@@ -29,7 +29,7 @@ class PngWriter(Writer):
 
             def append(codes: np.ndarray, mask: np.ndarray) -> None:
                 name = f"{next(names)}.png"
-                save_png(np.dstack([codes] * 3) if self.channels(stream) == 3 else codes, depth_draft / name)
+                save_png(np.dstack([codes] * 3) if self.three_channels else codes, depth_draft / name)
                 save_png(mask, mask_draft / name)
 
             yield append
@@ -53,7 +53,7 @@ class VideoWriter(PngWriter):
     @contextmanager
     def open(self, stream: Stream) -> Iterator[Append]:
         depth, mask, about = self.paths(stream)
-        pixel_format = "gray16le" if stream.encoding.bits > 8 else "rgb24" if self.channels(stream) == 3 else "gray"
+        pixel_format = "gray16le" if stream.encoding.bits > 8 else "rgb24" if self.three_channels else "gray"
         with video_pair(depth, mask, stream.view.fps, pixel_format) as append:
             yield append
         write_json(about, stream.about)

@@ -57,7 +57,7 @@ class Hdf5Writer(Writer):
             def append(codes: np.ndarray, mask: np.ndarray) -> None:
                 number = next(frames)
                 for key, frame in (
-                    (stream.key, np.dstack([codes] * self.channels(stream))),
+                    (stream.key, np.dstack([codes] * (3 if self.three_channels else 1))),
                     (f"{stream.view.name}_mask", mask[..., None]),
                 ):
                     if number == 0:
