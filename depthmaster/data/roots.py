@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,13 @@ import numpy as np
 from depthmaster.errors import DepthMasterError, blame
 from depthmaster.files import walk
 from depthmaster.images import UNREADABLE, open_image, to_rgb
+
+_NPY_LOCK = threading.Lock()
+
+
+def _load_npy(file: io.BytesIO) -> np.ndarray:
+    with _NPY_LOCK:  # numpy parses the header with `ast`, which is not thread-safe in some releases of Python 3.11
+        return np.load(file)
 
 
 class Root:
@@ -63,7 +71,7 @@ class Root:
         """The HxW numbers of a `.npy` file or a one-channel picture, in their stored type."""
         with blame(self.path / name, *UNREADABLE):
             file = self.open(name)
-            values = np.asarray(np.load(file) if name.lower().endswith(".npy") else open_image(file))
+            values = np.asarray(_load_npy(file) if name.lower().endswith(".npy") else open_image(file))
             if values.ndim != 2:
                 values = values.squeeze()
             if values.ndim != 2 or values.dtype.kind not in "buif":
